@@ -1,0 +1,33 @@
+"""The hooks through which a package offers its plugins. Each maps names to classes, or to "package.module:Class"."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import pluggy
+
+hookspec = pluggy.HookspecMarker("oodbench")
+hookimpl = pluggy.HookimplMarker("oodbench")
+
+
+@hookspec
+def oodbench_postprocessors() -> Mapping[str, type | str]:
+    """Subclasses of Postprocessor."""
+    raise NotImplementedError
+
+
+@hookspec
+def oodbench_datasets() -> Mapping[str, type | str]:
+    """Subclasses of Dataset."""
+    raise NotImplementedError
+
+
+@hookspec
+def oodbench_models() -> Mapping[str, type | str]:
+    """Subclasses of Model."""
+    raise NotImplementedError
+
+
+@hookspec
+def oodbench_benchmarks() -> Mapping[str, Path]:
+    """Spec files, which can then be run by name."""
+    raise NotImplementedError
