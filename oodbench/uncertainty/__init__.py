@@ -1,0 +1,1 @@
+"""How sure a figure is: bootstrap replicates, the intervals made from them, and paired tests."""
