@@ -5,7 +5,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image, ImageFile
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
 from oodbench.errors import DataError
 
@@ -39,7 +39,7 @@ def read_image(path: str | Path) -> Image.Image:
             return _decode(Image.open(file))
     except Image.DecompressionBombError as error:
         raise DataError(f"{path} has over {MAX_PIXELS:,} pixels. Scale it down, or cut it into tiles.") from error
-    except Image.UnidentifiedImageError as error:
+    except UnidentifiedImageError as error:
         raise DataError(f"{path} is not an image of a known format. Save it as PNG or JPEG, or remove it.") from error
     except (OSError, ValueError, SyntaxError, EOFError, struct.error) as error:
         raise DataError(f"{path} cannot be read as an image ({error}). Replace or remove it.") from error
@@ -49,7 +49,7 @@ def read_image(path: str | Path) -> Image.Image:
 
 def _decode(image: Image.Image) -> Image.Image:
     if image.format == "EPS":  # a program, which Pillow would have Ghostscript run
-        raise Image.UnidentifiedImageError
+        raise UnidentifiedImageError
     if image.width * image.height > MAX_PIXELS:
         raise Image.DecompressionBombError
     image.load()
