@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from oodbench import Batch, Outputs, Postprocessor, Reference, Split, product
-from oodbench_plugins.postprocessors.features import class_sums
+from oodbench_plugins.postprocessors.classes import class_count, class_means
 
 
 class KLM(Postprocessor):
@@ -27,5 +27,5 @@ class KLM(Postprocessor):
 def _log_templates(outputs: Outputs) -> Tensor:
     """A row for each class that is ever predicted."""
     chunks = ((batch.logits.argmax(1), batch.logits.softmax(1, dtype=torch.float64)) for batch in outputs.batches(512))
-    sums, counts = class_sums(chunks, outputs.batch([0]).logits.shape[1])
-    return (sums / counts[:, None])[counts > 0].clamp(min=torch.finfo(sums.dtype).tiny).log()
+    templates, seen = class_means(chunks, class_count(outputs))
+    return templates[seen].clamp(min=torch.finfo(torch.float64).tiny).log()

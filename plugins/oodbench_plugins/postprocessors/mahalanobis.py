@@ -4,7 +4,7 @@ from torch import Tensor
 
 from oodbench import Batch, Postprocessor, Reference, Skip, product
 from oodbench_plugins.postprocessors.features import unit_features
-from oodbench_plugins.postprocessors.whitening import whitening
+from oodbench_plugins.postprocessors.whitening import squared_distances, whitening
 
 
 class MDS(Postprocessor):
@@ -17,7 +17,7 @@ class MDS(Postprocessor):
         self.classes = _gaussians(data, per_class=True)
 
     def score(self, batch: Batch) -> Tensor:
-        return -_squared_distance(batch.features, **self.classes)
+        return -squared_distances(batch.features, **self.classes).amin(1)
 
 
 class RMDS(MDS):
@@ -32,13 +32,13 @@ class RMDS(MDS):
         self.background = _gaussians(data, per_class=False)
 
     def score(self, batch: Batch) -> Tensor:
-        return super().score(batch) + _squared_distance(batch.features, **self.background)
+        return super().score(batch) + squared_distances(batch.features, **self.background)[:, 0]
 
 
 class MDSPlusPlus(MDS):
     """`mds` on features of length 1."""
 
-    paper = "Müller and Hein 2025"
+    paper = "arXiv 2505.18032"
 
     def fit(self, data: Reference) -> None:
         super().fit(data.derive(features=unit_features))
@@ -57,9 +57,3 @@ def _gaussians(data: Reference, per_class: bool) -> dict[str, Tensor]:
     covariance, means = (moments.within, moments.class_means) if per_class else (moments.covariance, moments.mean[None])
     whiten = whitening(covariance, moments.covariance.diagonal().max())
     return {"origin": moments.mean, "whiten": whiten, "means": product(means - moments.mean, whiten)}
-
-
-def _squared_distance(features: Tensor, origin: Tensor, whiten: Tensor, means: Tensor) -> Tensor:
-    """To the nearest of the means."""
-    white = product(features - origin, whiten)
-    return white.square().sum(1) + (means.square().sum(1) - 2 * product(white, means.T)).amin(1)

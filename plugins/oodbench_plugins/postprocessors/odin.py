@@ -6,8 +6,8 @@ from typing import Annotated, Literal
 from pydantic import Field
 from torch import Tensor
 
-from oodbench import Batch, Network, Postprocessor, Probe, Skip
-from oodbench_plugins.postprocessors.gradients import gradient, largest
+from oodbench import Batch, Network, Postprocessor, Probe
+from oodbench_plugins.postprocessors.probing import gradient, largest, require
 from oodbench_plugins.postprocessors.softmax import log_odds
 
 
@@ -47,8 +47,7 @@ class Step(Probe):
     one_element: bool = False
 
     def outputs(self, network: Network) -> Sequence[str]:
-        if "logits" not in network.shapes:
-            raise Skip("needs logits, which the model does not give")
+        require(network, "logits")
         return ["stepped_confidence"]
 
     def run(self, network: Network, batch: Batch) -> Mapping[str, Tensor]:

@@ -7,13 +7,19 @@ from oodbench import Skip
 
 
 def energy(logits: Tensor) -> Tensor:
-    """log Σ exp z. The sum is taken apart from the largest logit, so that a large one cannot swamp it."""
+    """log Σ exp z, in float64."""
     return logits.amax(1).double() - logits.log_softmax(1).amax(1)
+
+
+def split_top(logits: Tensor) -> tuple[Tensor, Tensor]:
+    """The largest logit, and the logits with that one out of the running."""
+    if logits.shape[1] < 2:
+        raise Skip("needs two or more classes")
+    top, predicted = logits.max(1, keepdim=True)
+    return top[:, 0], logits.scatter(1, predicted, torch.finfo(logits.dtype).min)
 
 
 def log_odds(logits: Tensor) -> Tensor:
     """log(p / (1 − p)) of the largest probability p, which ranks samples as p does."""
-    if logits.shape[1] < 2:
-        raise Skip("needs two or more classes")
-    top, predicted = logits.max(1, keepdim=True)
-    return top[:, 0] - energy(logits.scatter(1, predicted, -torch.inf))
+    top, others = split_top(logits)
+    return top - energy(others)

@@ -1,4 +1,4 @@
-"""The square root of a pseudo-inverse, without an eigendecomposition."""
+"""Mahalanobis distances under a pseudo-inverse, without an eigendecomposition."""
 
 import numpy as np
 import torch
@@ -25,3 +25,9 @@ def whitening(covariance: Tensor, largest: Tensor) -> Tensor:
         tall = torch.from_numpy(root)
         inverse = product(tall, torch.cholesky_inverse(torch.linalg.cholesky(product(tall.T, tall))))
     return inverse[torch.from_numpy(pivots.argsort())].to(covariance.device)
+
+
+def squared_distances(features: Tensor, origin: Tensor, whiten: Tensor, means: Tensor) -> Tensor:
+    """From each feature to each of the means, which are whitened already."""
+    white = product(features - origin, whiten)
+    return product(white, means.T).mul_(-2).add_(means.square().sum(1)).add_(white.square().sum(1, keepdim=True))

@@ -1,11 +1,17 @@
-"""Gradients with respect to a network's inputs, for images and for bags."""
+"""What probes share: checks on the network, and input gradients for images and for bags."""
 
 from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
-from oodbench import Batch
+from oodbench import Batch, Network, Skip
+
+
+def require(network: Network, *names: str) -> None:
+    for name in names:
+        if name not in network.shapes:
+            raise Skip(f"needs {name}, which the model does not give")
 
 
 def gradient(objective: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:

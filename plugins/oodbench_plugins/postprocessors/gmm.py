@@ -1,0 +1,48 @@
+"""A Gaussian mixture over the leading principal components."""
+
+from typing import Annotated
+
+import torch
+from pydantic import Field
+from sklearn.mixture import GaussianMixture
+from torch import Tensor
+
+from oodbench import Batch, Postprocessor, Reference, Skip, product
+from oodbench_plugins.postprocessors.softmax import energy
+from oodbench_plugins.postprocessors.spectrum import Dimension, Named, principal_axes, subspace_size
+from oodbench_plugins.postprocessors.whitening import squared_distances
+
+SAMPLES_PER_COMPONENT = 20
+
+
+class GMM(Postprocessor):
+    """The log-density, up to a constant, of a mixture with one covariance, fitted to PCA-reduced features."""
+
+    needs = ("features", "train")
+    random = True
+
+    dim: Dimension | None = None  # by default 50
+    components: Annotated[int, Field(gt=0)] | None = None  # by default 50, or one for every 20 samples if fewer
+    samples: Annotated[int, Field(gt=1)] = 50_000  # the most training samples to fit the mixture on
+
+    def fit(self, data: Reference) -> None:
+        moments, chosen = data.moments(), data.train.sample(self.samples, data.seed)
+        axes, rank = data.shared(
+            Named("axes of the covariance", lambda: principal_axes(moments.covariance)), data.train
+        )
+        components = self.components or max(1, min(50, len(chosen) // SAMPLES_PER_COMPONENT))
+        if components >= len(chosen):
+            raise Skip(f"components = {components} is not below the {len(chosen):,} samples")
+        # At a fixed scale, the small ridge of the mixture means the same for any model.
+        reduce = axes[:, : subspace_size(self.dim, 50, rank)] / moments.covariance.trace().sqrt()
+        reduced = torch.cat([product(batch.features - moments.mean, reduce) for batch in chosen])
+        mixture = GaussianMixture(components, covariance_type="tied", reg_covar=1e-9, random_state=data.seed % 2**32)
+        mixture.fit(reduced.cpu().numpy())
+        weights, means, whiten = map(
+            reduced.new_tensor, (mixture.weights_, mixture.means_, mixture.precisions_cholesky_)
+        )
+        self.log_weights = weights.log()
+        self.gaussians = {"origin": moments.mean, "whiten": reduce @ whiten, "means": means @ whiten}
+
+    def score(self, batch: Batch) -> Tensor:
+        return energy(self.log_weights - squared_distances(batch.features, **self.gaussians) / 2)
