@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from oodbench import DataError, Dataset, Download, Samples
-from oodbench_plugins.datasets.published import locate, parsing
+from oodbench_plugins.datasets.published import counted, locate, parsing
 
 _FILES = {
     "train": ("train-images-idx3-ubyte", "train-labels-idx1-ubyte"),
     "test": ("t10k-images-idx3-ubyte", "t10k-labels-idx1-ubyte"),
 }
+_COUNTS = {"train": 60_000, "test": 10_000}
 
 
 class MNIST(Dataset):
@@ -36,7 +37,7 @@ class MNIST(Dataset):
         images, labels = _read_idx(image_file, axes=3), _read_idx(label_file, axes=1)
         if len(images) != len(labels):
             raise DataError(f"{image_file} has {len(images):,} images but {label_file} has {len(labels):,} labels.")
-        return Samples.from_images(images, labels, [image_file])
+        return counted(Samples.from_images(images, labels, [image_file]), _COUNTS[self.split], image_file)
 
     def downloads(self) -> Sequence[Download]:
         return [
