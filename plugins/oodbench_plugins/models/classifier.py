@@ -29,7 +29,7 @@ def last_layer(network: nn.Module, within: nn.Module | None = None) -> str:
     ]
     if not names:
         raise UserError(f"{type(network).__name__} has no linear layer to take for its head. Write a model plugin.")
-    return names[-1]
+    return str(names[-1])
 
 
 class Tokens(nn.Identity):

@@ -1,14 +1,20 @@
 """What the models that start from `features` share."""
 
 import zipfile
+import zlib
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from oodbench import DataError, Task, UserError
 from oodbench_plugins.models.checkpoints import require
+
+# What NumPy raises on a file that is not a whole .npz or .npy.
+UNREADABLE = (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error)
 
 
 def feature_width(task: Task, remedy: str = "Give it a `backbone`, or data sets of the kind `features`.") -> int:
@@ -17,29 +23,36 @@ def feature_width(task: Task, remedy: str = "Give it a `backbone`, or data sets 
     return task.shapes["features"][0]
 
 
-def read_arrays(path: Path, matrix: str, width: int) -> dict[str, Tensor]:
-    """The numbers in an .npz file, as float32. `matrix` is one that must be there, with a row of `width` per class.
+class ArrayFile:
+    """An .npz file whose array `main` has a row per class, or an .npy file with that array alone."""
 
-    An .npy file is that matrix alone.
-    """
-    require(path, f"The file with the head's {matrix}")
-    try:
-        with path.open("rb") as file:
-            content = np.load(file)
-            arrays = {matrix: content} if isinstance(content, np.ndarray) else dict(content)
-    except (OSError, EOFError, ValueError, zipfile.BadZipFile) as error:
-        raise DataError(f"{path} cannot be read as arrays. Write it with numpy.savez(path, {matrix}=...).") from error
-    numbers = {name: array for name, array in arrays.items() if array.dtype.kind in "fiu"}
-    tensors = {name: torch.from_numpy(np.array(array, np.float32, order="C")) for name, array in numbers.items()}
-    if matrix not in tensors:
-        raise DataError(f"{path} has no array of numbers named '{matrix}'. It holds: {', '.join(arrays) or 'nothing'}.")
-    if (shape := tensors[matrix].shape)[1:] != (width,):
-        step = "Transpose it." if shape[:1] == (width,) and len(shape) == 2 else "Take both from the same network."
-        raise DataError(
-            f"{path}: '{matrix}' is {'×'.join(map(str, shape))}, but the features are {width} wide, "
-            f"so it must be classes×{width}. {step}"
-        )
-    for name, tensor in tensors.items():
-        if not tensor.isfinite().all():
-            raise DataError(f"{path}: '{name}' holds NaN or an infinity. Export it again.")
-    return tensors
+    def __init__(self, path: Path, main: str) -> None:
+        require(path, f"The file with the head's {main}")
+        self.path, self.main = path, main
+        try:
+            with path.open("rb") as file:
+                content = np.load(file)
+                self.arrays: dict[str, NDArray[Any]] = (
+                    {main: content} if isinstance(content, np.ndarray) else dict(content)
+                )
+        except UNREADABLE as error:
+            raise DataError(f"{path} cannot be read as arrays. Write it with numpy.savez(path, {main}=...).") from error
+
+    def numbers(self, name: str) -> Tensor:
+        if name not in self.arrays or self.arrays[name].dtype.kind not in "fiu":
+            held = ", ".join(self.arrays) or "nothing"
+            raise DataError(f"{self.path} has no array of numbers named '{name}'. It holds: {held}.")
+        values = torch.from_numpy(np.array(self.arrays[name], np.float32, order="C"))
+        if not values.isfinite().all():
+            raise DataError(f"{self.path}: '{name}' holds NaN or an infinity. Export it again.")
+        return values
+
+    def matrix(self, width: int) -> Tensor:
+        values = self.numbers(self.main)
+        if values.shape[1:] != (width,):
+            turned = values.ndim == 2 and len(values) == width
+            raise DataError(
+                f"{self.path}: '{self.main}' is {'×'.join(map(str, values.shape))}, but the features are {width} wide, "
+                f"so it must be classes×{width}. {'Transpose it.' if turned else 'Take both from the same network.'}"
+            )
+        return values

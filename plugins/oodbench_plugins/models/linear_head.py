@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from oodbench import Batch, DataError, Head, Model, Stage, Task
-from oodbench_plugins.models.features import feature_width, read_arrays
+from oodbench_plugins.models.features import ArrayFile, feature_width
 
 
 class LinearHead(Model):
@@ -18,9 +18,9 @@ class LinearHead(Model):
 
     def build(self, task: Task) -> Stage:
         width = feature_width(task, "Give it data sets of the kind `features`.")
-        arrays = read_arrays(self.path, "weight", width)
-        weight = arrays["weight"]
-        bias = arrays.get("bias", torch.zeros(len(weight)))
+        file = ArrayFile(self.path, "weight")
+        weight = file.matrix(width)
+        bias = file.numbers("bias") if "bias" in file.arrays else torch.zeros(len(weight))
         rows = {"'bias'": tuple(bias.shape), "a row of the data's logits": task.shapes.get("logits")}
         for name, shape in rows.items():
             if shape not in (None, (len(weight),)):

@@ -31,6 +31,7 @@ class Recipe:
     mean: tuple[float, ...] = (0.485, 0.456, 0.406)  # one per channel; a single channel is greyscale
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
     augment: Augmentation = "crop-flip"
+    crop_rounds_down: bool = False  # where the centre falls between pixels; else it rounds to even, as in torchvision
 
     @property
     def channels(self) -> int:
@@ -42,9 +43,9 @@ class Recipe:
             return self
         given = {name: value for name, value in changes.params.items() if value is not None}
         size = given.get("size", self.size)
-        given.setdefault("resize", size if changes.squash else size * self.resize // self.size)
-        if given["resize"] < size:
+        if given.get("resize", size) < size:
             raise UserError(f"preprocess: resize ({given['resize']}) must be at least size ({size}). Set both.")
+        given.setdefault("resize", size if changes.squash else size * self.resize // self.size)
         for name in given.keys() & {"mean", "std"}:
             values = np.ravel(given[name])
             if len(values) not in (1, self.channels):
@@ -58,14 +59,18 @@ class Recipe:
         side = max(self.resize, round(self.size * CROP_ROOM)) if crops else self.resize
         image = self._resized(image.convert("L" if self.channels == 1 else "RGB"), side)
         spare = (image.height - self.size, image.width - self.size)
-        top, left = (crops.integers(room + 1) if crops else round(room / 2) for room in spare)
-        pixels = np.atleast_3d(np.asarray(image))[top : top + self.size, left : left + self.size]
+        top, left = (int(crops.integers(room + 1)) if crops else self._margin(room) for room in spare)
+        pixels = np.atleast_3d(np.asarray(image.crop((left, top, left + self.size, top + self.size))))
         if rng and not crops:
             # With the flip below, this draws evenly from all that quarter turns and both flips can give.
             pixels = np.rot90(pixels, int(rng.integers(4)))
         if rng and rng.integers(2):
             pixels = pixels[:, ::-1]
         return torch.from_numpy(pixels.transpose(2, 0, 1).copy())
+
+    def _margin(self, spare: int) -> int:
+        # A negative margin pads with black, which a few of timm's networks expect.
+        return int(spare / 2) if self.crop_rounds_down or spare < 0 else round(spare / 2)
 
     def _resized(self, image: Image.Image, side: int) -> Image.Image:
         width, height = (side if self.squash else side * length // min(image.size) for length in image.size)

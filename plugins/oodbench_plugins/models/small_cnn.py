@@ -69,7 +69,7 @@ class ConvNet(ImageStage):
         self.classifier = nn.Linear(width, classes)
         self.shapes = {"features": (width,), "logits": (classes,)}
         # On a CPU, pooling is several times quicker in this layout.
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         features = self.hidden(self.block2(self.block1(batch.inputs)))

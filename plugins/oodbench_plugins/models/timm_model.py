@@ -1,6 +1,7 @@
 """Networks of the timm library."""
 
 import math
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -8,7 +9,7 @@ import timm
 from huggingface_hub import try_to_load_from_cache
 from timm.models import get_pretrained_cfg
 
-from oodbench import Model, Task, UserError, suggest, watch
+from oodbench import Model, Task, UserError, watch
 from oodbench_plugins.models.checkpoints import Uninitialised, load_weights, read_checkpoint, restore
 from oodbench_plugins.models.classifier import Classifier, Encoder, last_layer, wordnet_ids
 from oodbench_plugins.models.hub import hub_folder, not_downloaded
@@ -26,6 +27,8 @@ class Timm(Model):
 
     def build(self, task: Task) -> Encoder:
         config = self._config()
+        if (config.crop_mode == "border" or len(set(config.input_size[1:])) > 1) and not self.preprocess:
+            raise UserError(f"{self.name} pads its images or reads oblong ones. Choose a square with `preprocess`.")
         recipe = recipe_of(config).changed(self.preprocess)
         # Position embeddings are made for one size.
         options = {"img_size": recipe.size} if config.fixed_input_size and recipe.size != config.input_size[-1] else {}
@@ -45,7 +48,9 @@ class Timm(Model):
             config = None
         if config is None:
             names = timm.list_pretrained() if "." in self.name else timm.list_models()
-            raise UserError(f"timm has no model '{self.name}'. {suggest(self.name, names).split(', ')[0]}")
+            nearest = get_close_matches(self.name.lower(), names, n=1)
+            step = f"Did you mean '{nearest[0]}'?" if nearest else "timm.list_pretrained() gives the names."
+            raise UserError(f"timm has no model '{self.name}'. {step}")
         return config
 
     def _restored(self, path: Path, config: Any, options: dict[str, Any]) -> Any:

@@ -64,7 +64,8 @@ class Torchvision(Model):
         elif self.name in ("googlenet", "inception_v3"):
             auxiliary = any(name.lower().startswith("aux") for name in weights)
             make = partial(make, aux_logits=auxiliary, transform_input=True, init_weights=False)
-        return restore(lambda classes: make(num_classes=classes), last_layer, weights, path)
+        network: nn.Module = restore(lambda classes: make(num_classes=classes), last_layer, weights, path)
+        return network
 
     def _pretrained(self, weights: Any) -> nn.Module:
         file = Path(torch.hub.get_dir(), "checkpoints", Path(weights.url).name)
@@ -85,9 +86,9 @@ def blocks_of(network: nn.Module) -> list[str]:
     if isinstance(network, models.SwinTransformer | models.ConvNeXt):
         return list(children)[1::2]  # the others only shrink the map
     nested = [name for name, child in children.items() if any(True for _ in child.children())]
-    pools = [name for name, child in children.items() if isinstance(child, nn.MaxPool2d)]
     if isinstance(network, models.ResNet):
-        return pools + nested  # with the stem, as in timm
+        return ["maxpool", *nested]  # with the stem, as in OpenOOD
+    pools = [name for name, child in children.items() if isinstance(child, nn.MaxPool2d)]
     return [name for name in nested if not name.lower().startswith("aux")] or pools
 
 
