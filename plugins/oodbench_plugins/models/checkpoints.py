@@ -1,6 +1,7 @@
 """Weights from files. A checkpoint loads whole or not at all."""
 
 import pickle
+from argparse import Namespace
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -44,7 +45,8 @@ def read_checkpoint(path: Path) -> dict[str, Tensor]:
         if path.suffix.lower() == ".safetensors":
             content: Any = safetensors.torch.load_file(path)
         else:
-            content = torch.load(path, map_location="cpu", weights_only=True)
+            with torch.serialization.safe_globals([Namespace]):  # training scripts save their options too
+                content = torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:
         raise DataError(
             f"{path} is damaged, or holds Python objects, which are not loaded because they can run code. "

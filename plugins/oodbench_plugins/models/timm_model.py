@@ -8,6 +8,7 @@ from typing import Any
 import timm
 from huggingface_hub import try_to_load_from_cache
 from timm.models import get_pretrained_cfg
+from torch import nn
 
 from oodbench import Model, Task, UserError, watch
 from oodbench_plugins.models.checkpoints import Uninitialised, load_weights, read_checkpoint, restore
@@ -99,8 +100,8 @@ def heads_of(network: Any) -> list[str]:
 
 
 def stage_of(network: Any, recipe: Recipe, classifies: bool = True) -> Encoder:
-    parts = dict(network.named_modules())
-    blocks = [block["module"] for block in getattr(network, "feature_info", ()) if block["module"] in parts]
+    called = {name for name, part in network.named_modules() if not isinstance(part, nn.ModuleList)}
+    blocks = [block["module"] for block in getattr(network, "feature_info", ()) if block["module"] in called]
     channels_last = getattr(network, "output_fmt", None) == "NHWC"
     if classifies:
         return Classifier(network, recipe, heads_of(network), blocks, channels_last)
