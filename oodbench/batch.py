@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from typing import Any, TypeVar
 
 import torch
@@ -67,10 +67,15 @@ class Batch:
         """For each instance, the position of its bag."""
         return torch.repeat_interleave(self.sizes)
 
-    def replace(self, values: Mapping[str, Value] | None = None, /, instances: Batch | None = None, **more: Value) -> Batch:
+    def replace(
+        self, values: Mapping[str, Value] | None = None, /, instances: Batch | None = None, **more: Value
+    ) -> Batch:
         """A batch with some outputs added or changed. A value may be a function, called when it is first read."""
         kept: dict[str, Value] = {name: _reader(self, name) for name in self}
         return Batch({**kept, **(values or {}), **more}, self._instances if instances is None else instances)
+
+    def without(self, names: Collection[str]) -> Batch:
+        return Batch({name: _reader(self, name) for name in self if name not in names}, self._instances)
 
     def copy(self) -> Batch:
         """A batch that can be written into without harm to this one."""

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import hashlib
 import json
+import math
 import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -44,6 +45,12 @@ def aside(target: Path) -> Iterator[Path]:
         draft.replace(target)
     finally:
         remove(draft)
+
+
+def written(folder: Path, content: bytes, suffix: str) -> None:
+    """Write a file that is named by its `checksum`."""
+    with aside(folder / f"{xxhash.xxh3_64_hexdigest(content)}{suffix}") as draft:
+        draft.write_bytes(content)
 
 
 def remove(path: Path) -> None:
@@ -99,9 +106,12 @@ class Cache:
             yield path, sum(file.lstat().st_size for file in files), path.lstat().st_mtime
 
 
+def in_words(size: float) -> str:
+    power = min(4, int(math.log(max(size, 1), 1024)))
+    return f"{size / 1024**power:,.1f} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
+
+
 def touch(path: Path) -> None:
     """Mark an entry as used, for `oodbench cache prune`. One that belongs to another user stays as it is."""
-    try:
+    with suppress(OSError):
         os.utime(path)
-    except OSError:
-        return

@@ -29,6 +29,9 @@ class Parameters:
     annotation, as in `Annotated[int, Field(gt=0)]`.
     """
 
+    # Path parameters whose folders are not to be watched as a whole, since only listed files in them are read.
+    unwatched: ClassVar[Sequence[str]] = ()
+
     def __init__(self, **values: Any) -> None:
         names = self.parameter_names()
         for name in values.keys() - set(names):
@@ -121,6 +124,10 @@ class Model(Parameters):
     def build(self, task: Task) -> Stage | Sequence[Stage]:
         """Make the stages, on the CPU. Torch's random generator is seeded already."""
         raise NotImplementedError
+
+    def views_needed(self) -> int:
+        """How many augmented views `train` reads, so that their disk space is planned and workers share them out."""
+        return 0
 
     def train(self, stages: Sequence[Stage], training: Training) -> None:
         """Override to train the stages on `id.train`. It runs once per seed, and the weights are cached."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -90,14 +90,15 @@ class Stage(nn.Module):
 class Network(nn.Module):
     """The whole chain of a model's stages, as a probe gets it: a copy of its own, in evaluation mode."""
 
-    def __init__(self, stages: Sequence[Stage]) -> None:
+    def __init__(self, stages: Sequence[Stage], hidden: Collection[str] = ()) -> None:
         super().__init__()
+        self.hidden = hidden  # outputs of a base model that do not speak for this one
         self.stages = list(stages)
         self.chain = nn.ModuleList(stages)
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:
-        return {name: shape for stage in self.stages for name, shape in stage.shapes.items()}
+        return {name: shape for stage in self.stages for name, shape in stage.shapes.items() if name not in self.hidden}
 
     @property
     def input_std(self) -> Tensor | float:
@@ -130,8 +131,8 @@ class Network(nn.Module):
             else:
                 pooled = pooled.replace(stage(pooled))
         if pooled is not None:
-            return pooled
-        return batch.replace(instances=flat) if bags else flat
+            return pooled.without(self.hidden)
+        return batch.replace(instances=flat) if bags else flat.without(self.hidden)
 
     @contextmanager
     def recording(self, names: Sequence[str] | None = None) -> Iterator[dict[str, Tensor]]:

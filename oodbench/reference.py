@@ -6,6 +6,7 @@ import copy
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Protocol, TypeVar
+from weakref import WeakValueDictionary
 
 import torch
 from torch import Tensor
@@ -61,6 +62,7 @@ class Reference:
     classes: tuple[str, ...] = ()  # the ID class names; `labels` are positions here
     _shelf: Shelf | None = None
     _memo: dict[Hashable, Any] = field(default_factory=dict)
+    _banks: WeakValueDictionary[Hashable, Bank] = field(default_factory=WeakValueDictionary)
 
     @classmethod
     def of(cls, train: Outputs | None = None, val: Outputs | None = None, head: Head | None = None) -> Reference:
@@ -126,7 +128,7 @@ class Reference:
         bank = self.train if bank is None else bank
         if k > len(bank):
             raise Skip(f"k = {k} is above the bank's {len(bank):,} samples")
-        return Neighbours(self._memo.setdefault((Bank, bank.key or bank), Bank(bank)), k)
+        return Neighbours(self._banks.setdefault(bank.key or bank, Bank(bank)), k)
 
 
 def _mean(outputs: Outputs) -> Tensor:

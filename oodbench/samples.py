@@ -63,7 +63,9 @@ class Samples:
     extras: Mapping[str, NDArray[Any]] = field(default_factory=dict)
 
     @classmethod
-    def from_source(cls, source: Source, ids: Sequence[Any] | NDArray[Any], labels: Labels = None, **extras: Any) -> Samples:
+    def from_source(
+        cls, source: Source, ids: Sequence[Any] | NDArray[Any], labels: Labels = None, **extras: Any
+    ) -> Samples:
         for name, values in {"labels": labels, **extras}.items():
             if values is not None and len(values) != len(ids):
                 raise DataError(f"There are {len(ids):,} samples but {len(values):,} {name}.")
@@ -114,7 +116,9 @@ class Samples:
         if (sizes < 1).any():
             raise DataError(f"The bag '{names[int(sizes.argmin())]}' is empty. Remove it, or give it an instance.")
         members = np.arange(len(instances)) if members is None else np.asarray(members, np.int64)
-        return cls.from_source(Bags(instances, members, np.concatenate([[0], np.cumsum(sizes)])), names, labels, **extras)
+        return cls.from_source(
+            Bags(instances, members, np.concatenate([[0], np.cumsum(sizes)])), names, labels, **extras
+        )
 
     @classmethod
     def join(cls, parts: Sequence[Samples]) -> Samples:

@@ -1,0 +1,269 @@
+"""A model made ready: its stages built, trained if need be, and keyed for the cache."""
+
+from __future__ import annotations
+
+import copy
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import nn
+
+from oodbench import state
+from oodbench.batch import Batch, lack
+from oodbench.cache import Cache, key_of, remove
+from oodbench.code import code_hash
+from oodbench.contract import Model, Probe
+from oodbench.errors import Skip
+from oodbench.extraction import SHARD_ROWS, Compute, Extracted, Extraction, Step, Tally
+from oodbench.hardware import Hardware
+from oodbench.identity import identity, weights_hash
+from oodbench.loading import Given, Inputs
+from oodbench.network import Network, Stage, Task
+from oodbench.outputs import Column, Held, Membership, Outputs
+from oodbench.samples import Samples
+from oodbench.store import Store
+from oodbench.training import Training
+
+# These speak for one head. A model that builds on another does not inherit them.
+VERDICTS = frozenset({"logits", "predictions"})
+
+
+def is_trained(model: Model | None) -> bool:
+    return model is not None and (type(model).train is not Model.train or is_trained(model.base()))
+
+
+@dataclass
+class Workshop:
+    """What all the chains of a run share."""
+
+    cache: Cache
+    hardware: Hardware
+    task: Task
+    train: Samples | None = None
+    val: Samples | None = None
+    chains: dict[str, Chain] = field(default_factory=dict)
+    tally: Tally = field(default_factory=Tally)  # of stages; a probe's time counts as its method's
+    probe_tally: Tally = field(default_factory=Tally)
+    training_seconds: float = 0.0
+
+    def chain(self, model: Model, seed: int, label: str) -> Chain:
+        seed = seed if is_trained(model) else 0
+        key = key_of(identity(model), seed)
+        if key not in self.chains:
+            base = model.base()
+            self.chains[key] = Chain(self, model, base and self.chain(base, seed, f"{label}'s base"), seed, label)
+        return self.chains[key]
+
+    def rest(self, keep: Chain | None = None) -> None:
+        """Let go of every chain that is on the device, but for one and its bases."""
+        kept = keep.lineage if keep else []
+        for key, chain in list(self.chains.items()):
+            if chain not in kept and "keys" in vars(chain):
+                del self.chains[key]
+
+
+class Chain:
+    def __init__(self, workshop: Workshop, model: Model, base: Chain | None, seed: int, label: str) -> None:
+        self.workshop, self.model, self.base, self.seed, self.label = workshop, model, base, seed, label
+        self.hardware, given = workshop.hardware, workshop.task
+        self.lineage: list[Chain] = [*(base.lineage if base else ()), self]
+        self.task = Task(given.classes, base.shapes if base else given.shapes, given.example, given.bags)
+        torch.manual_seed(seed)
+        built = model.build(self.task)
+        self.own = [built] if isinstance(built, Stage) else list(built)
+        self.stages: list[Stage] = [*(base.stages if base else ()), *self.own]
+        yielded = {name: shape for stage in self.own for name, shape in stage.shapes.items()}
+        self.hidden: frozenset[str] = VERDICTS.difference(yielded) if yielded else base.hidden if base else frozenset()
+        self.shapes: dict[str, tuple[int, ...]] = {
+            name: shape for name, shape in {**self.task.shapes, **yielded}.items() if name not in self.hidden
+        }
+        self.pooling = next((i for i, stage in enumerate(self.stages) if stage.pools), len(self.stages))
+        if self.pooling < len(self.stages) and not given.bags:
+            raise Skip("the model pools bags, and the data holds single samples")
+        self.trains = type(model).train is not Model.train
+        if self.trains and workshop.train is None:
+            raise Skip("the model is trained on id.train, which is not there")
+        self.weights: list[str] = []  # a hash of each stage's, once `keys` is known
+        self._probes: dict[str, Step] = {}
+
+    @cached_property
+    def keys(self) -> list[str]:
+        """The cache key of each stage. Asking for them trains the model and moves it to the device."""
+        keys = list(self.base.keys) if self.base else []
+        module = nn.ModuleList(self.own).to(self.hardware.device)
+        if self.trains:
+            self._train(module, self._training_key)
+        module.eval().requires_grad_(False)
+        self.weights = [*(self.base.weights if self.base else ()), *map(weights_hash, self.own)]
+        for position in range(len(keys), len(self.stages)):
+            keys.append(key_of(self._recipe, keys[-1:], self.hardware.precision, self.weights[position]))
+        return keys
+
+    @property
+    def is_ready(self) -> bool:
+        """Whether `keys` can be had without training."""
+        if self.base and not self.base.is_ready:
+            return False
+        return not self.trains or self.workshop.cache.path("weights", self._training_key).exists()
+
+    @cached_property
+    def _recipe(self) -> str:
+        return key_of(code_hash(sys.modules[__name__]), self.hardware.device.type, identity(self.model))
+
+    @cached_property
+    def _training_key(self) -> str:
+        data = [samples and samples.fingerprint for samples in (self.workshop.train, self.workshop.val)]
+        start = weights_hash(nn.ModuleList(self.own))
+        return key_of(self._recipe, self.base and self.base.keys, self.seed, data, self.task.classes, start)
+
+    @cached_property
+    def own_steps(self) -> list[Step]:
+        steps = []
+        for position, stage in list(enumerate(self.stages))[len(self.stages) - len(self.own) :]:
+            reads_inputs = position == 0 and self.task.example is not None
+            steps.append(self._step(self.label, tuple(stage.shapes), self.keys[position], _Start(stage), reads_inputs))
+        return steps
+
+    @property
+    def steps(self) -> list[Step]:
+        return [step for chain in self.lineage for step in chain.own_steps]
+
+    def outputs(
+        self,
+        samples: Samples,
+        label: str,
+        numberings: Mapping[str, Mapping[str, int]] | None = None,
+        probes: Sequence[Probe] = (),
+        view: int = 0,
+        for_training: bool = False,
+    ) -> Outputs:
+        """The outputs on a set, computed when read. `numberings` adds a column of labels for each of its entries."""
+        assembly = _Assembly(self, samples, label if not view else f"{label}, view {view}", view)
+        starting = assembly.snapshot()
+        chain = self.base if for_training else self
+        for position, step in enumerate(chain.steps if chain else ()):
+            assembly.add(step, assembly.snapshot(), per_instance=position < self.pooling)
+        assembly.hide(chain.hidden if chain else frozenset())
+        probe_steps = [self._probe_step(probe) for probe in probes]
+        for probe, step in zip(probes, probe_steps, strict=True):
+            assembly.add(step, starting, probe.per_instance)
+        for name, numbering in (numberings or {}).items():
+            assembly.label(name, samples.labels_in(numbering))
+        device = self.hardware.device if for_training else self.hardware.scoring_device
+        stores = [step.store.folder.name for step in (*(chain.steps if chain else ()), *probe_steps)]
+        return assembly.snapshot(device, key_of(stores, samples.fingerprint, numberings, view))[-1]
+
+    def _step(self, label: str, names: tuple[str, ...], key: str, start: _Start | _StartProbe, raw: bool) -> Step:
+        values = self.stages[0].prepare(self.task.example, None).numel() if raw else 0
+        size = self.hardware.samples_per_batch(values) if raw else self.hardware.batch_size or SHARD_ROWS
+        store = Store(self.workshop.cache.path("outputs", key))
+        tally = self.workshop.tally if isinstance(start, _Start) else self.workshop.probe_tally
+        return Step(label, names, store, start, self.hardware, size, raw, tally)
+
+    def _probe_step(self, probe: Probe) -> Step:
+        depth = self.pooling if probe.per_instance else len(self.stages)
+        key = key_of(self.keys[:depth], identity(probe))
+        if key not in self._probes:
+            network = Network(self.stages[:depth], self.hidden)
+            label = f"{type(probe).__name__} of {self.label}"
+            start, raw = _StartProbe(probe, network), self.task.example is not None
+            self._probes[key] = self._step(label, tuple(probe.outputs(network)), key, start, raw)
+        return self._probes[key]
+
+    def _train(self, module: nn.Module, key: str) -> None:
+        workshop, cache = self.workshop, self.workshop.cache
+        if stored := cache.read("weights", key):
+            module.load_state_dict(state.loads(stored))
+            return
+        numberings = {"labels": {name: position for position, name in enumerate(self.task.classes)}}
+
+        def outputs(samples: Samples | None, label: str, view: int = 0) -> Outputs:
+            if samples is None:
+                raise Skip(lack("train"))
+            return self.outputs(samples, label, numberings, view=view, for_training=True)
+
+        training = Training(
+            outputs(workshop.train, "id.train"),
+            outputs(workshop.val, "id.val") if workshop.val else None,
+            self.seed,
+            self.hardware.device,
+            lambda view: outputs(workshop.train, "id.train", view),
+            module,
+            cache,
+            key,
+            f"{self.label}, seed {self.seed}",
+        )
+        began = time.perf_counter() - workshop.tally.seconds
+        torch.manual_seed(self.seed)
+        module.train()
+        with torch.enable_grad():
+            self.model.train(self.own, training)
+        cache.write("weights", key, state.dumps(module.state_dict()))
+        remove(cache.path("weights", training.checkpoint))
+        workshop.training_seconds += time.perf_counter() - workshop.tally.seconds - began
+
+
+@dataclass
+class _Start:
+    stage: Stage
+
+    def __call__(self, example: Batch, count: int) -> Compute:
+        return self.stage.for_inference(example, count)
+
+
+@dataclass
+class _StartProbe:
+    probe: Probe
+    network: Network
+
+    def __call__(self, example: Batch, count: int) -> Compute:
+        # Its own copy, so that hooks, modes or weights that it changes reach nothing else.
+        network = copy.deepcopy(self.network).eval()
+        return lambda batch: self.probe.run(network, batch)
+
+
+class _Assembly:
+    """The columns of one set as they are added: those of its single samples or instances, and those of its bags."""
+
+    def __init__(self, chain: Chain, samples: Samples, label: str, view: int) -> None:
+        self.chain, self.bags, self.name, self.view = chain, samples.bags, label, view
+        self.levels = [self.bags.instances, samples] if self.bags else [samples]
+        flat = self.levels[0]
+        self.columns: list[dict[str, Column]] = [
+            {"digests": Held(torch.from_numpy(level.digests.view(np.int64)))} for level in self.levels
+        ]
+        self.columns[0] |= {name: Given(flat, name) for name in flat.source.shapes}
+        self.inputs = None
+        if not flat.source.shapes and chain.stages:
+            self.inputs = self.columns[0]["inputs"] = Inputs(flat, chain.stages[0], view, chain.hardware)
+
+    def snapshot(self, device: torch.device | None = None, key: str | None = None) -> list[Outputs]:
+        device = device or self.chain.hardware.device
+        flat = Outputs(dict(self.columns[0]), np.arange(len(self.levels[0])), device, key=None if self.bags else key)
+        if not self.bags:
+            return [flat]
+        membership = Membership(flat, self.bags.members, self.bags.offsets)
+        return [flat, Outputs(dict(self.columns[1]), np.arange(len(self.levels[1])), device, membership, key=key)]
+
+    def add(self, step: Step, upstream: Sequence[Outputs], per_instance: bool) -> None:
+        level = 0 if per_instance else -1
+        inputs = self.inputs if step.reads_inputs else None
+        extraction = Extraction(
+            step, self.levels[level], upstream[level], inputs, self.name, self.view if self.inputs else 0
+        )
+        self.columns[level] |= {name: Extracted(extraction, name) for name in step.names}
+
+    def hide(self, names: frozenset[str]) -> None:
+        self.columns = [{name: column for name, column in level.items() if name not in names} for level in self.columns]
+
+    def label(self, name: str, labels: np.typing.NDArray[np.int64]) -> None:
+        self.columns[-1][name] = Held(torch.from_numpy(labels))
+        if self.bags:
+            inherited = np.empty(len(self.levels[0]), np.int64)
+            inherited[self.bags.members] = np.repeat(labels, np.diff(self.bags.offsets))
+            self.columns[0][name] = Held(torch.from_numpy(inherited))

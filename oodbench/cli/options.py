@@ -1,0 +1,56 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from functools import reduce
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from oodbench.request import Request
+
+FOLDER = click.Path(file_okay=False, path_type=Path)
+COUNT = click.IntRange(min=1)
+
+data_root = click.option(
+    "--data-root", type=FOLDER, metavar="DIR", help="Where named data sets live. [env: OODBENCH_DATA]"
+)
+cache_dir = click.option(
+    "--cache-dir", type=FOLDER, metavar="DIR", help="Where the cache is kept. [env: OODBENCH_CACHE]"
+)
+plugins = click.option("--plugin", "plugins", multiple=True, metavar="FILE.py", help="Load plugins from a file.")
+overrides = click.option(
+    "--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Override part of the spec; the run is then partial."
+)
+device = click.option("--device", default="auto", help="cpu, cuda, cuda:N or mps. By default the best at hand.")
+batch_size = click.option("--batch-size", type=COUNT, metavar="N", help="Samples per pass through the network.")
+
+_REQUEST = (
+    click.argument("spec"),
+    data_root,
+    cache_dir,
+    device,
+    click.option("--precision", default="fp32", help="Of the network: fp32 (the default), tf32, bf16 or fp16."),
+    batch_size,
+    click.option("--loaders", type=click.IntRange(min=0), metavar="N", help="Processes that decode images."),
+    click.option("--only", multiple=True, metavar="A,B", help="Run just these postprocessors."),
+    click.option(
+        "--limit", type=COUNT, metavar="N", help="Use at most N samples of each set; the run is then partial."
+    ),
+    overrides,
+    click.option("--skip-missing", is_flag=True, help="Run without what is missing; the run is then partial."),
+    plugins,
+)
+
+
+def request_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    return reduce(lambda inner, option: option(inner), reversed(_REQUEST), command)
+
+
+def request_from(options: dict[str, Any]) -> "Request":
+    from oodbench.catalogue import data_root_at
+    from oodbench.request import Request
+
+    only = tuple(name.strip() for names in options["only"] for name in names.split(",") if name.strip())
+    return Request(**options | {"only": only, "data_root": data_root_at(options["data_root"])})

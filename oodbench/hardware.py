@@ -1,0 +1,80 @@
+"""The device, precision and batch size of a run."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from oodbench.errors import UserError, suggest
+
+PRECISIONS = {"fp32": None, "tf32": None, "bf16": torch.bfloat16, "fp16": torch.float16}
+# Input values per batch. A CPU is fastest while the activations fit its cache: 8 images of 224 px.
+CPU_BATCH_VALUES = 8 * 3 * 224 * 224
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    precision: str = "fp32"
+    batch_size: int | None = None
+    loaders: int = 0
+
+    @classmethod
+    def choose(
+        cls, device: str = "auto", precision: str = "fp32", batch_size: int | None = None, loaders: int | None = None
+    ) -> Hardware:
+        if precision not in PRECISIONS:
+            raise UserError(f"Unknown precision '{precision}'. {suggest(precision, PRECISIONS)}")
+        if device == "auto":
+            device = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
+        try:
+            chosen = torch.zeros(1, device=device).cpu().new_zeros(1, device=device).device
+        except (AssertionError, ImportError, RuntimeError) as error:
+            reason = str(error).strip().partition("\n")[0][:150]
+            raise UserError(f"The device '{device}' cannot be used ({reason}). Try --device cpu.") from error
+        if loaders is None:
+            # On a CPU the network wants the cores more than decoding does.
+            loaders = min(16, cores() // 8 if chosen.type == "cpu" else cores() - 1)
+        return cls(chosen, precision, batch_size, loaders)
+
+    @property
+    def scoring_device(self) -> torch.device:
+        """Statistics need float64, which MPS lacks."""
+        return torch.device("cpu") if self.device.type == "mps" else self.device
+
+    @property
+    def name(self) -> str:
+        return f"cuda ({torch.cuda.get_device_name(self.device)})" if self.device.type == "cuda" else self.device.type
+
+    def samples_per_batch(self, values_per_sample: int) -> int:
+        budget = CPU_BATCH_VALUES * (1 if self.device.type == "cpu" else 16)
+        return self.batch_size or max(1, min(1024, budget // max(1, values_per_sample)))
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        dtype = PRECISIONS[self.precision]
+        return torch.autocast(self.device.type, dtype, enabled=dtype is not None)
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """No gradients, no TF32 unless asked for, and the caller's settings and generator put back afterwards."""
+        tf32, before = self.precision == "tf32", torch.get_float32_matmul_precision()
+        torch.set_float32_matmul_precision("high" if tf32 and self.device.type == "cuda" else "highest")
+        gpus = [self.device] if self.device.type == "cuda" else []
+        try:
+            with (
+                torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=tf32),
+                torch.random.fork_rng(gpus),
+                torch.no_grad(),
+            ):
+                yield
+        finally:
+            torch.set_float32_matmul_precision(before)
