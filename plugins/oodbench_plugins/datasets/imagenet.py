@@ -41,7 +41,7 @@ class ImageNet(Dataset):
 
 def _labelled_by_lists(root: Path, folder: Path, names: list[str]) -> Samples:
     """The images of the flat folder, in the order that class folders would give."""
-    from timm.data import ImageNetInfo
+    from timm.data.imagenet_info import ImageNetInfo
 
     wordnet_ids: dict[int | str, str] = dict(enumerate(ImageNetInfo().label_names()))
     files = [root / source.list_file for source in _LISTS]

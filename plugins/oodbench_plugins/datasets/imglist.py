@@ -5,7 +5,6 @@ import os
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import ClassVar
 
 from oodbench import IMAGE_SUFFIXES, DataError, Dataset, MissingError, Samples
 
@@ -19,7 +18,7 @@ class ImageList(Dataset):
     root: Path | None = None  # where the list's paths start; by default its own folder
 
     watches_files = True
-    unwatched: ClassVar[Sequence[str]] = ("root",)
+    unwatched = ("root",)
 
     def load(self, root: Path) -> Samples:
         if not self.path.exists():
@@ -71,6 +70,8 @@ def _split(line: str) -> tuple[str, int | str]:
         start = line.rindex("{")
         return line[:start].rstrip(), _grouped_class(line[start:])
     name, label = line.rsplit(None, 1)
+    if name.rpartition(" ")[2].isdecimal():
+        raise ValueError("two labels")
     return name, int(label)
 
 
