@@ -7,7 +7,6 @@ import os
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from functools import cache
 from inspect import get_annotations
 from pathlib import Path
 from types import NoneType, UnionType
@@ -21,12 +20,12 @@ from oodbench.registry import BrokenPlugin, Offer, Registry, explain
 SEED, DATA_ROOT = "{seed}", "{data_root}"
 
 
-@cache
 def annotations_of(plugin: type[Parameters]) -> dict[str, Any]:
     """The type of each parameter. Other annotations are left alone, as they may name what is not imported."""
-    found = {}
+    found: dict[str, Any] = {}
+    names = plugin.parameter_names()
     for base in reversed(plugin.__mro__):
-        own = {name: hint for name, hint in get_annotations(base).items() if name in plugin.parameter_names()}
+        own = {name: hint for name, hint in get_annotations(base).items() if name in names}
         scope = vars(sys.modules[base.__module__]) if base.__module__ in sys.modules else {}
         try:
             found |= get_type_hints(type("Holder", (), {"__annotations__": own}), scope, include_extras=True)

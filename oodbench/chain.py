@@ -56,7 +56,8 @@ class Workshop:
         key = key_of(identity(model), seed)
         if key not in self.chains:
             base = model.base()
-            self.chains[key] = Chain(self, model, base and self.chain(base, seed, f"{label}'s base"), seed, label)
+            below = None if base is None else self.chain(base, seed, f"{label}'s base")
+            self.chains[key] = Chain(self, model, below, seed, label)
         return self.chains[key]
 
     def rest(self, keep: Chain | None = None) -> None:

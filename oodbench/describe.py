@@ -88,7 +88,7 @@ def _literal(module: str, node: ast.AST | tuple[str, str]) -> Any:
             return {
                 _literal(module, key): _literal(module, value) for key, value in zip(keys, values, strict=True) if key
             }
-    return ast.literal_eval(node)  # type: ignore[arg-type]
+    return ast.literal_eval(node)
 
 
 @cache

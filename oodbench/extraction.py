@@ -96,7 +96,7 @@ class Extraction:
         unknown = rows[self.addresses[rows] == ABSENT]
         if len(unknown):
             self.addresses[unknown] = self.step.store.find(self.digests[unknown])
-        missing = unknown[self.addresses[unknown] == ABSENT]
+        missing: Rows = unknown[self.addresses[unknown] == ABSENT]
         return missing[np.sort(np.unique(self.digests[missing], return_index=True)[1])]
 
     def _compute(self, rows: Rows) -> None:

@@ -45,5 +45,5 @@ def weights_hash(module: torch.nn.Module) -> str:
         loose = [(name, value) for name, value in vars(part).items() if isinstance(value, torch.Tensor)]
         for name, tensor in (*part.named_parameters(recurse=False), *part.named_buffers(recurse=False), *loose):
             digest.update(f"{name}{tuple(tensor.shape)}{tensor.dtype}".encode())
-            digest.update(tensor.detach().cpu().contiguous().flatten().view(torch.uint8).numpy())
+            digest.update(tensor.detach().cpu().contiguous().flatten().view(torch.uint8).numpy().data)
     return digest.hexdigest()

@@ -142,7 +142,7 @@ class Outputs:
         return replace(self, derivations=(*self.derivations, derivations), key=key)
 
     def instances(self, per_bag: int | None = None, seed: int = 0) -> Self:
-        """The distinct instances of these bags, at most `per_bag` from each. Each is labelled as a bag that holds it."""
+        """The distinct instances of these bags, at most `per_bag` from each. Each has its bag's label."""
         if not self.membership:
             raise Skip(lack("instances"))
         flat, offsets = spans(self.membership.offsets, self.rows)

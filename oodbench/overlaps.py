@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from itertools import combinations
 
 import numpy as np
+from numpy.typing import NDArray
 
 from oodbench.errors import DataError
 from oodbench.samples import Samples
@@ -21,11 +22,9 @@ def find_overlaps(specs: Mapping[str, SetSpec], sets: Mapping[str, Samples]) -> 
         roles = {specs[first].role, specs[second].role}
         across = len(roles.intersection(TESTED)) == 1 and not roles <= set(TESTED)
         one, other = sets[first], sets[second]
-        if across and "units" in one.extras and "units" in other.extras:
-            if len(units := np.intersect1d(one.extras["units"].astype(str), other.extras["units"].astype(str))):
-                faults.append(
-                    f"{first} and {second} share {len(units):,} patients or other units, such as '{units[0]}'."
-                )
+        units = np.intersect1d(_units(one), _units(other))
+        if across and len(units):
+            faults.append(f"{first} and {second} share {len(units):,} patients or other units, such as '{units[0]}'.")
         # Bags may be drawn from one pool, as long as no instance reaches both sides of the test.
         if one.bags and other.bags and (across or "train" in roles):
             one, other, noun = one.bags.instances, other.bags.instances, "instances"
@@ -46,3 +45,7 @@ def find_overlaps(specs: Mapping[str, SetSpec], sets: Mapping[str, Samples]) -> 
             "\n".join([*faults, "These sets must be disjoint, or the results would be too good. Separate them."])
         )
     return warnings
+
+
+def _units(samples: Samples) -> NDArray[np.str_]:
+    return np.asarray(samples.extras.get("units", ()), str)

@@ -65,5 +65,5 @@ def describe_sets(plan: Plan) -> dict[str, SetInfo]:
             ids, extras = bags.instances.ids, bags.instances.extras
             info.arrays["offsets"] = bags.offsets
             info.arrays["instance_ids"] = (ids.astype(str) if ids.dtype == object else ids)[bags.members]
-            info.arrays |= {name: extras[name][bags.members] for name in ("foreign", "coords") if name in extras}
+            info.arrays.update({name: extras[name][bags.members] for name in ("foreign", "coords") if name in extras})
     return described

@@ -60,7 +60,7 @@ def run(
         limit,
         tuple(overrides),
         skip_missing,
-        tuple(map(os.fspath, plugins)),
+        tuple(os.fspath(file) for file in plugins),
     )
     results = answer(request, None if out is None else Path(out).expanduser())
     for warning in results.warnings:

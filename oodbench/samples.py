@@ -81,7 +81,8 @@ class Samples:
         """Image files. The ids default to the paths below their common folder."""
         source = Files(paths)
         if ids is None:
-            start = os.path.commonprefix(source.paths).rfind(os.sep) + 1
+            ends = [min(source.paths, default=""), max(source.paths, default="")]
+            start = os.path.commonprefix(ends).rfind(os.sep) + 1  # noqa: RUF071 (cut back to a whole folder)
             ids = [path[start:].replace(os.sep, "/") for path in source.paths]
         return cls.from_source(source, ids, labels, **extras)
 

@@ -100,7 +100,7 @@ class Joined(Source):
         order = np.argsort(rows, kind="stable")
         edges = np.searchsorted(rows[order], self.starts)
         pieces = []
-        for part in np.flatnonzero(np.diff(edges)):
+        for part in np.flatnonzero(np.diff(edges)).tolist():
             source, own_rows = self.parts[part]
             pieces.append(fetch(source, own_rows[rows[order[edges[part] : edges[part + 1]]] - self.starts[part]]))
         return np.concatenate(pieces)[np.argsort(order)]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -51,15 +52,15 @@ class Store:
 
     def read(self, name: str, addresses: Rows) -> Tensor:
         shards, rows = addresses >> _ROW_BITS, addresses & ((1 << _ROW_BITS) - 1)
-        starts = [0, *(np.flatnonzero(np.diff(shards)) + 1).tolist(), len(shards)]
-        pieces = []
-        for start, stop in zip(starts, starts[1:], strict=False):
-            shard, run = self._open[int(shards[start])], rows[start:stop]
-            if name.startswith(INSTANCES):
-                run = spans(shard[".offsets"].numpy(), run)[0]
-            consecutive = len(run) == 1 or (np.diff(run) == 1).all()
-            pieces.append(shard[name][int(run[0]) : int(run[-1]) + 1] if consecutive else shard[name][run])
-        return torch.cat(pieces)
+        if name.startswith(INSTANCES):
+            runs = [(self._open[int(shards[run][0])], rows[run]) for run in _runs(shards)]
+            return torch.cat([shard[name][spans(shard[".offsets"].numpy(), own)[0]] for shard, own in runs])
+        order = np.argsort(shards, kind="stable")
+        shards, picks, first = shards[order], torch.from_numpy(rows[order]), self._open[int(shards[0])][name]
+        values = first.new_empty(len(picks), *first.shape[1:])
+        for run in _runs(shards):
+            torch.index_select(self._open[int(shards[run.start])][name], 0, picks[run], out=values[run])
+        return values if (np.diff(order) == 1).all() else values[np.argsort(order)]
 
     def _scan(self) -> None:
         touch(self.folder)
@@ -101,3 +102,8 @@ class Store:
     def _discard(path: Path) -> None:
         with suppress(OSError):
             remove(path)
+
+
+def _runs(values: Rows) -> list[slice]:
+    """The stretches of equal values."""
+    return [slice(*ends) for ends in pairwise([0, *(np.flatnonzero(np.diff(values)) + 1).tolist(), len(values)])]

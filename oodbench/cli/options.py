@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -53,4 +54,4 @@ def request_from(options: dict[str, Any]) -> "Request":
     from oodbench.request import Request
 
     only = tuple(name.strip() for names in options["only"] for name in names.split(",") if name.strip())
-    return Request(**options | {"only": only, "data_root": data_root_at(options["data_root"])})
+    return replace(Request(**options), only=only, data_root=data_root_at(options["data_root"]))
