@@ -12,13 +12,13 @@ from oodbench.uncertainty.bootstrap import METRICS, REPLICATES, Halves, Side, de
 from oodbench.uncertainty.intervals import interval, sample_size, standard_error
 
 
-def measure(results: Results) -> None:
-    halves = draw_halves(results)
+def measure(results: Results, replicates: int = REPLICATES) -> None:
+    halves = _draw_halves(results, replicates)
     for key, drawn in halves.items():
         results.sets[key].units = drawn.units
     for entry in results.entries:
         entry.metrics, entry.replicates = {}, {}
-        for key, name, value, spread in estimates(results, entry, halves):
+        for key, name, value, spread in _estimates(results, entry, halves):
             entry.metrics.setdefault(key, {})[name] = value
             if spread is not None:
                 entry.replicates.setdefault(key, {})[name] = pack(spread)
@@ -26,7 +26,7 @@ def measure(results: Results) -> None:
             results.warnings.append(warning)
 
 
-def draw_halves(results: Results, replicates: int = REPLICATES) -> dict[str, Halves]:
+def _draw_halves(results: Results, replicates: int) -> dict[str, Halves]:
     """The bootstrap's halves of every test set. A patient who is in several sets is kept or dropped in all."""
 
     def draw(info: SetInfo) -> Halves:
@@ -37,7 +37,7 @@ def draw_halves(results: Results, replicates: int = REPLICATES) -> dict[str, Hal
     return {info.key: draw(info) for info in results.sets.values() if info.role in ("test", "shifted", "ood")}
 
 
-def estimates(
+def _estimates(
     results: Results, entry: Entry, halves: dict[str, Halves]
 ) -> Iterator[tuple[str, str, float, Scores | None]]:
     """An entry's set key, metric, value and bootstrap deviations, for each OOD set that it scored."""

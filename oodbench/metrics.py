@@ -9,6 +9,25 @@ from numpy.typing import ArrayLike, NDArray
 
 Scores = NDArray[np.float64]
 
+_DETECTION = {
+    "auroc": "AUROC",
+    "aupr_in": "AUPR-in",
+    "aupr_out": "AUPR-out",
+    "fpr95_in": "FPR95-in",
+    "fpr95_out": "FPR95-out",
+}
+# Every metric that results can hold, with its name for people.
+LABELS = {
+    **_DETECTION,
+    **{f"full_spectrum_{name}": f"Full-spectrum {label}" for name, label in _DETECTION.items()},
+    "instance_auroc": "Instance AUROC",
+}
+
+
+def direction(metric: str) -> int:
+    """1 if a higher figure is better, -1 if a lower one is."""
+    return -1 if "fpr95" in metric else 1
+
 
 def auroc(id_scores: ArrayLike, ood_scores: ArrayLike) -> float:
     """How often an ID sample outscores an OOD sample. A tie counts as half."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -12,7 +13,15 @@ from numpy.typing import NDArray
 
 from oodbench.results import ID_TEST, Entry, Results
 from oodbench.uncertainty.bootstrap import unpack
-from oodbench.uncertainty.intervals import Floats, critical_value, interval, paired_error, sample_size, standard_error
+from oodbench.uncertainty.intervals import (
+    Floats,
+    critical_value,
+    interval,
+    paired_error,
+    sample_size,
+    seed_error,
+    standard_error,
+)
 
 Weighting = Literal["set", "group", "image"]
 WEIGHTINGS: tuple[Weighting, ...] = ("set", "group", "image")
@@ -43,12 +52,22 @@ class Contender:
         values, deviations = {}, {}
         for name in dict.fromkeys(name for key in keys for name in first.metrics[key]):
             values[name] = np.array([[run.metrics[key].get(name, np.nan) for run in runs] for key in keys])
-            if all(name in run.replicates[key] for run in runs for key in keys):
-                deviations[name] = np.mean([[unpack(run.replicates[key][name]) for key in keys] for run in runs], 0)
+            if all(name in run.replicates[key] for run in runs for key in keys if name in run.metrics[key]):
+                deviations[name] = np.mean([stack([run.replicates[key].get(name) for key in keys]) for run in runs], 0)
         accuracies = [run.id_accuracy for run in runs if run.id_accuracy is not None]
         accuracy = float(np.mean(accuracies)) if accuracies else None
         seeds = [run.seed for run in runs] if first.seeded else []
         return cls(first.model, first.postprocessor, seeds, accuracy, values, deviations)
+
+    def averaged(self, metric: str, weights: Floats) -> tuple[Floats, Floats]:
+        """The weighted mean over sets, in each run and in each replicate."""
+        counted = weights > 0
+        return weights[counted] @ self.values[metric][counted], weights[counted] @ self.deviations[metric][counted]
+
+
+def stack(packed: Sequence[str | None]) -> Floats:
+    """Packed deviations as rows, with NaN for those that are absent."""
+    return np.array(np.broadcast_arrays(*(unpack(text) if text else np.nan for text in packed)))
 
 
 @dataclass(frozen=True)
@@ -72,7 +91,7 @@ class Difference:
 
     @property
     def error(self) -> float:
-        return float(np.hypot(self.sampling_error, self.seed_error))
+        return math.hypot(self.sampling_error, self.seed_error)
 
 
 @dataclass(frozen=True)
@@ -114,28 +133,32 @@ class Contest:
         weights = np.array(shares, np.float64) * [ood.group in counted for ood in self.sets]
         return np.asarray(weights / weights.sum())
 
+    def weights_for(self, contender: Contender, metric: str) -> Floats | None:
+        """Equal shares for the sets on which this contender has this metric, if there are any."""
+        if metric not in contender.values:
+            return None
+        measured = np.isfinite(contender.values[metric]).all(axis=1)
+        return np.asarray(measured / measured.sum()) if measured.any() else None
+
     def size(self, weights: Floats) -> float:
         return sample_size(self.id_units, [ood.units for ood in self.sets], weights)
 
     def mean(self, contender: Contender, metric: str, weights: Floats) -> Mean:
-        runs, sets = weights @ contender.values[metric], contender.values[metric].mean(axis=1)[weights > 0]
-        low, high = interval(runs.mean(), standard_error(weights @ contender.deviations[metric]), self.size(weights))
+        runs, deviations = contender.averaged(metric, weights)
+        sets = contender.values[metric][weights > 0].mean(axis=1)
+        low, high = interval(runs.mean(), standard_error(deviations), self.size(weights))
         over_seeds = float(runs.std(ddof=1)) if len(runs) > 1 else None
-        return Mean(
-            float(runs.mean()), float(low), float(high), over_seeds, float(sets.std()) if len(sets) > 1 else None
-        )
+        over_sets = float(sets.std()) if len(sets) > 1 else None
+        return Mean(float(runs.mean()), float(low), float(high), over_seeds, over_sets)
 
     def difference(self, first: Contender, second: Contender, metric: str, weights: Floats) -> Difference:
-        ours, theirs = weights @ first.values[metric], weights @ second.values[metric]
-        sampling = paired_error(
-            weights @ first.deviations[metric], weights @ second.deviations[metric], self.size(weights)
-        )
+        ours, our_deviations = first.averaged(metric, weights)
+        theirs, their_deviations = second.averaged(metric, weights)
+        sampling = float(paired_error(our_deviations, their_deviations, self.size(weights)))
         # Two methods on the same trained networks rise and fall together from seed to seed.
         paired = (first.model, first.seeds) == (second.model, second.seeds)
-        variance = sum(
-            runs.var(ddof=1) / len(runs) for runs in ([ours - theirs] if paired else [ours, theirs]) if len(runs) > 1
-        )
-        return Difference(float(ours.mean() - theirs.mean()), float(sampling), float(np.sqrt(variance)))
+        seeds = seed_error(ours - theirs) if paired else math.hypot(seed_error(ours), seed_error(theirs))
+        return Difference(float(ours.mean() - theirs.mean()), sampling, seeds)
 
     def standings(self) -> list[Standing]:
         """The contenders by AUROC, with every set weighed equally."""
@@ -155,7 +178,7 @@ class Contest:
 
     def _averages(self) -> list[Floats]:
         groups = set(self.groups)
-        without_one = [self.weights("set", groups - {group}) for group in groups if len(groups) > 1]
+        without_one = [self.weights("set", groups - {group}) for group in self.groups if len(groups) > 1]
         return [*(self.weights(by) for by in WEIGHTINGS), *without_one]
 
 

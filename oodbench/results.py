@@ -158,17 +158,18 @@ class Results:
 
     def scores(self, name: str, dataset: str = ID_TEST, seed: int | None = None) -> NDArray[np.float64]:
         """An entry's score for each sample of a set, which is given by its key or name. Higher means ID."""
-        return self.entry(name, seed).scores[self._scored_set(self.entry(name, seed).scores, dataset).key]
+        scores = self.entry(name, seed).scores
+        return scores[self._scored_set(scores, dataset).key]
 
-    def flagged(self, name: str, dataset: str, seed: int | None = None) -> list[dict[str, Any]]:
+    def flagged(self, entry: str | Entry, dataset: str, limit: int | None = None) -> list[dict[str, Any]]:
         """The instances of a set's bags that score under 95% of id.test's instances, the most foreign first."""
-        entry = self.entry(name, seed)
+        entry = self.entry(entry) if isinstance(entry, str) else entry
         if ID_TEST not in entry.instance_scores:
-            raise UserError(f"'{name}' does not score instances.")
+            raise UserError(f"'{entry.name}' does not score instances.")
         info = self._scored_set(entry.instance_scores, dataset)
         scores = entry.instance_scores[info.key]
         low = np.flatnonzero(scores < threshold95(entry.instance_scores[ID_TEST]))
-        low = low[np.argsort(scores[low], kind="stable")]
+        low = low[np.argsort(scores[low], kind="stable")][:limit]
         columns = {
             "bag": info.arrays["ids"][np.searchsorted(info.arrays["offsets"], low, "right") - 1],
             "instance": info.arrays["instance_ids"][low],

@@ -13,10 +13,10 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import ConfigDict, TypeAdapter
 
-from oodbench.documents import read_document, write_document
 from oodbench.errors import DataError
 from oodbench.results import ID_TEST, Entry, Results, SetInfo
 from oodbench.uncertainty.bootstrap import METRICS, REPLICATES, unpack
+from oodbench.versioned import read_document, write_document
 
 VERSION = 1
 FILE = "results.json"
@@ -85,17 +85,20 @@ def load(path: Path) -> Results:
     return load_all(path)[-1]
 
 
-def load_all(path: Path) -> list[Results]:
-    """The run at this path, or every run in the folders below it, oldest first."""
-    if path.is_file():
-        files = [path]
-    elif (path / FILE).is_file():
-        files = [path / FILE]
-    else:  # a hidden folder is a run that is still being written
-        files = sorted(file for file in path.glob(f"*/{FILE}") if not file.parent.name.startswith("."))
-    if not files:
-        raise DataError(f"There are no results at {path}. Give the folder that `oodbench run --out` wrote.")
-    return sorted(map(_read, files), key=lambda results: str(results.provenance.get("created", "")))
+def load_all(*paths: Path) -> list[Results]:
+    """The run at each path, or every run in the folders below it, oldest first."""
+    runs = (_read(file) for path in paths for file in _files(path))
+    return sorted(runs, key=lambda results: str(results.provenance.get("created", "")))
+
+
+def _files(path: Path) -> list[Path]:
+    for file in (path, path / FILE):
+        if file.is_file():
+            return [file]
+    # A hidden folder is a run that is still being written.
+    if files := sorted(file for file in path.glob(f"*/{FILE}") if not file.parent.name.startswith(".")):
+        return files
+    raise DataError(f"There are no results at {path}. Give the folder that `oodbench run --out` wrote.")
 
 
 def _read(path: Path) -> Results:

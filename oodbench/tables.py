@@ -12,14 +12,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from tabulate import tabulate
 
-from oodbench.documents import plain
 from oodbench.errors import UserError, suggest
 from oodbench.ranking import Contender, Contest, Mean, Standing, is_whole, runs_of
 from oodbench.results import Results
 from oodbench.text import for_csv, for_latex, for_markdown, printable
+from oodbench.uncertainty.intervals import Floats
+from oodbench.versioned import plain
 
 WIDTH = 100
 
@@ -56,10 +56,11 @@ def _with_seeds(mean: Mean) -> str:
     return _figure(mean.value) + ("" if mean.over_seeds is None else f" ±{mean.over_seeds:.2f}")
 
 
-def _where_measured(contender: Contender, metric: str) -> str:
-    """The mean over the sets that this metric applies to."""
-    values = contender.values.get(metric)
-    return "" if values is None else _figure(float(np.nanmean(values)))
+def _with_bounds(contest: Contest, contender: Contender, metric: str, weights: Floats | None) -> str:
+    if weights is None:
+        return ""
+    mean = contest.mean(contender, metric, weights)
+    return f"{_figure(mean.value)} ({_bounds(mean)})"
 
 
 def _rank_range(standing: Standing) -> str:
@@ -77,7 +78,7 @@ class Ranking:
         self.title += " (PARTIAL)" if results.partial else ""
         self.names = self._names(several_models=len(models) > 1)
         self.figures = [column for column in self._figures() if any(column.cells)]
-        self.notes = [*(f"Partial: {reason}" for reason in results.partial), *self._legend(), *_unranked(results)]
+        self.notes = [*(f"Partial: {reason}" for reason in results.partial), *self._legend(), *unranked(results)]
 
     def _names(self, several_models: bool) -> list[Column]:
         contested = sum(standing.level for standing in self.standings) > 1
@@ -103,10 +104,11 @@ class Ranking:
         if len(contest.sets) > 1:
             columns.append(Column("Ranks", [_rank_range(standing) for standing in self.standings]))
         for group in contest.groups if len(contest.groups) > 1 else ():
-            means = [contest.mean(contender, "auroc", contest.weights(groups=[group])) for contender in contenders]
-            columns.append(Column(f"{group} AUROC", [f"{_figure(mean.value)} ({_bounds(mean)})" for mean in means]))
+            weights = contest.weights(groups=[group])
+            columns.append(Column(f"{group} AUROC", [_with_bounds(contest, c, "auroc", weights) for c in contenders]))
         for header, metric in _VARIANTS.items():
-            columns.append(Column(header, [_where_measured(contender, metric) for contender in contenders]))
+            cells = [_with_bounds(contest, c, metric, contest.weights_for(c, metric)) for c in contenders]
+            columns.append(Column(header, cells))
         return columns
 
     def _legend(self) -> list[str]:
@@ -135,7 +137,7 @@ _VARIANTS = {
 }
 
 
-def _unranked(results: Results) -> list[str]:
+def unranked(results: Results) -> list[str]:
     """One line for each reason why entries have no rank."""
     names: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
     for runs in runs_of(results):

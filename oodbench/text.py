@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 import re
 
 # Control characters, line separators, marks that reorder text, and halves of surrogate pairs.
@@ -45,3 +47,8 @@ def for_latex(text: str) -> str:
 def slug(text: str) -> str:
     """A short, harmless piece of a file name. Different texts can give the same one."""
     return re.sub(r"[^a-z0-9]+", "-", text.lower())[:40].strip("-") or "x"
+
+
+def digest(*texts: str) -> str:
+    """A few characters that tell apart texts with one slug."""
+    return hashlib.sha256(json.dumps(texts).encode()).hexdigest()[:10]

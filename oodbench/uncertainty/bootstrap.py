@@ -10,16 +10,17 @@ import base64
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from oodbench.metrics import Scores, spare
+from oodbench.uncertainty.intervals import student_factor
 
 REPLICATES = 200
 METRICS = ("auroc", "fpr95_in", "fpr95_out")
+PACKED = r"^\d\.\d{3}e(-\d{2,3}|\+0[0-3]):[A-Za-z0-9+/]{267}=$"  # what `pack` makes of REPLICATES deviations
 _BLOCK = 1 << 22  # samples × replicates held at once
 
 
@@ -56,7 +57,8 @@ class Side:
         self._bits = halves.bits.take(order, axis=1) | ~np.bitwise_or.reduce(halves.bits, axis=1, keepdims=True)
 
     def draw(self, rows: slice) -> _Drawn:
-        kept = (self._bits[rows, None] >> np.arange(8, dtype=np.uint8)[:, None] & 1).reshape(-1, len(self.scores))
+        planes: Any = self._bits[rows, None] >> np.arange(8, dtype=np.uint8)[:, None] & 1
+        kept = planes.reshape(-1, len(self.scores))
         before = np.zeros((len(kept), len(self.scores) + 1), np.int32)
         np.cumsum(kept, axis=1, dtype=np.int32, out=before[:, 1:])
         return _Drawn(self.scores, kept, before)
@@ -82,7 +84,7 @@ class _Drawn:
         positions = [
             row.searchsorted(rank, "right") for row, rank in zip(self.before, ranks.astype(np.int32), strict=True)
         ]
-        return self.scores[np.array(positions) - 1]
+        return self.scores.take(np.array(positions) - 1)
 
     def share_before(self, positions: NDArray[np.intp]) -> Scores:
         return np.asarray(self.before[np.arange(len(positions)), positions] / self.count)
@@ -117,19 +119,32 @@ def replicate(ids: Side, ood_sets: Sequence[Side]) -> Scores:
 
 
 def deviations(ids: Side, ood_sets: Sequence[Side]) -> Scores:
-    """The replicates less their mean. The root mean square of any weighted sum of them is that sum's standard error."""
+    """The replicates about their mean, widened for small samples.
+
+    The root mean square of any weighted sum of them is that sum's standard error, for use with normal quantiles.
+    """
     values = replicate(ids, ood_sets)
-    values -= values[..., :1].copy()  # so that equal replicates give exactly zero
-    widening = np.array([_widening(min(ids.units, oods.units)) for oods in ood_sets])
-    return np.asarray((values - values.mean(axis=2, keepdims=True)) * widening[:, None, None])
+    moved = values - values[..., :1]  # so that equal replicates give exactly zero
+    widening = [_widening(ids.units, oods.units, own / 100) for oods, own in zip(ood_sets, values, strict=True)]
+    return np.asarray((moved - moved.mean(axis=2, keepdims=True)) * np.array(widening)[..., None])
 
 
-def _widening(units: int) -> float:
-    """With few units a bootstrap is too narrow, by Bessel's factor and by Student's t against the normal."""
-    from scipy.special import stdtrit
+def _widening(id_units: int, ood_units: int, replicates: Scores) -> Scores:
+    """A variance from few units is too low (Bessel's factor) and itself uncertain (Student's)."""
+    freedom = max(min(id_units, ood_units) - 1, 1)
+    _, fpr95_in, fpr95_out = replicates
+    doubts = [0, _threshold_doubt(fpr95_in, id_units, ood_units), _threshold_doubt(fpr95_out, ood_units, id_units)]
+    return np.asarray(np.sqrt(1 + 1 / freedom) * student_factor(1 / np.maximum(1 / freedom, doubts)))
 
-    freedom = max(units - 1, 1)
-    return float(np.sqrt(1 + 1 / freedom) * stdtrit(freedom, 0.975) / NormalDist().inv_cdf(0.975))
+
+def _threshold_doubt(rates: Scores, setting_units: int, counted_units: int) -> float:
+    """One over the degrees of freedom of an FPR's variance, by Satterthwaite's rule.
+
+    The part of it that comes from the threshold rests on the few scores next to the 5% quantile.
+    """
+    counting = rates.mean() * (1 - rates.mean()) / counted_units
+    from_threshold = 1 - counting / rates.var() if rates.var() > counting else 0
+    return float(from_threshold**2 / np.sqrt(np.pi * 0.05 * 0.95 * setting_units))
 
 
 def pack(values: Scores) -> str:

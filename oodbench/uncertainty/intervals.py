@@ -16,6 +16,18 @@ def critical_value(comparisons: int = 1) -> float:
     return NormalDist().inv_cdf(1 - 0.025 / max(comparisons, 1))
 
 
+def student_factor(freedom: ArrayLike) -> Any:
+    """How much wider a 95% interval is when its variance is estimated, with these degrees of freedom."""
+    from scipy.special import stdtrit
+
+    return stdtrit(freedom, 0.975) / critical_value()
+
+
+def seed_error(runs: Floats) -> float:
+    """The standard error of a mean over seeds, widened for how few they are. One run shows none."""
+    return float(student_factor(len(runs) - 1) * runs.std(ddof=1) / np.sqrt(len(runs))) if len(runs) > 1 else 0.0
+
+
 def standard_error(deviations: Floats) -> Any:
     return np.sqrt(np.mean(np.square(deviations), axis=-1))
 
