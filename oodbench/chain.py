@@ -14,7 +14,7 @@ import torch
 from torch import nn
 
 from oodbench import state
-from oodbench.batch import Batch, lack
+from oodbench.batch import lack
 from oodbench.cache import Cache, key_of, remove
 from oodbench.code import code_hash
 from oodbench.contract import Model, Probe
@@ -213,8 +213,8 @@ class Chain:
 class _Start:
     stage: Stage
 
-    def __call__(self, example: Batch, count: int) -> Compute:
-        return self.stage.for_inference(example, count)
+    def __call__(self, count: int) -> Compute:
+        return self.stage.for_inference(count)
 
 
 @dataclass
@@ -222,7 +222,7 @@ class _StartProbe:
     probe: Probe
     network: Network
 
-    def __call__(self, example: Batch, count: int) -> Compute:
+    def __call__(self, count: int) -> Compute:
         # Its own copy, so that hooks, modes or weights that it changes reach nothing else.
         network = copy.deepcopy(self.network).eval()
         return lambda batch: self.probe.run(network, batch)

@@ -48,7 +48,7 @@ class Step:
     label: str
     names: tuple[str, ...]
     store: Store
-    start: Callable[[Batch, int], Compute]  # given a first batch and the number of samples ahead
+    start: Callable[[int], Compute]  # given the number of samples ahead
     hardware: Hardware
     batch_size: int  # in instances, where it reads raw samples
     reads_inputs: bool
@@ -111,8 +111,8 @@ class Extraction:
             for chunk in chunks:
                 # Earlier stages may run inside this one, and count their own time.
                 began, batch = time.perf_counter() - step.tally.seconds, source.batch(chunk)
-                compute = compute or step.start(batch, len(rows))
                 with torch.no_grad(), step.hardware.autocast():
+                    compute = step.start(len(rows)) if compute is None else compute
                     outputs = compute(batch)
                 pending.append(self._checked(outputs, batch, rows[chunk]))
                 held_bytes += sum(tensor.nbytes for tensor in pending[-1].values())

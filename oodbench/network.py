@@ -43,6 +43,22 @@ class Head:
         return product(features, self.weight.to(features.dtype).T) + self.bias.to(features.dtype)
 
 
+def tap(network: nn.Module, heads: Sequence[str], inputs: Tensor) -> tuple[Tensor, Any]:
+    """Run any network. Gives what its named last layers read, averaged to a row per sample, and what it returns."""
+    read: list[Tensor] = []
+
+    def keep(layer: nn.Module, given: tuple[Tensor, ...]) -> None:
+        rows = given[0].movedim(1, -1) if isinstance(layer, nn.Conv2d) else given[0]
+        read.append(rows if rows.ndim == 2 else rows.flatten(1, -2).mean(1))
+
+    with ExitStack() as hooks:
+        for name in heads:
+            hooks.enter_context(network.get_submodule(name).register_forward_pre_hook(keep))
+        returned = network(inputs)
+    # A lone input is passed on as it is, so that gradients of the logits reach it.
+    return read[0] if len(read) == 1 else torch.stack(read).mean(0), returned
+
+
 class Stage(nn.Module):
     """One differentiable step of a model, cached on its own. `forward` takes a Batch and returns named tensors.
 
@@ -82,7 +98,7 @@ class Stage(nn.Module):
         """The inner blocks that probes may read, from shallow to deep. Maps are N×C×H×W or N×tokens×C."""
         return {}
 
-    def for_inference(self, example: Batch, count: int) -> Stage:
+    def for_inference(self, count: int) -> Stage:
         """A stage with the same outputs, up to rounding, that is quicker over `count` samples without gradients."""
         return self
 

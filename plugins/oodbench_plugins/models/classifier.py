@@ -1,15 +1,19 @@
 """The stages around an image network that was written with no thought of oodbench."""
 
+import copy
 from collections.abc import Sequence
-from contextlib import ExitStack
 from functools import cache
 from typing import Any
+from weakref import WeakKeyDictionary
 
-import torch
 from torch import Tensor, nn
 
-from oodbench import Batch, Head, UserError
+from oodbench import Batch, Head, UserError, tap
+from oodbench_plugins.models.fusion import fused, worth_fusing
 from oodbench_plugins.models.preprocess import ImageStage, Recipe
+
+# Kept apart from the stages, so that a fused twin is neither hashed nor copied with its original.
+_fused: "WeakKeyDictionary[Encoder, Encoder]" = WeakKeyDictionary()
 
 
 @cache
@@ -47,6 +51,7 @@ class Encoder(ImageStage):
     ) -> None:
         super().__init__(recipe)
         self.network, self.blocks = network, list(blocks)
+        self.heads: list[str] = []
         self.shapes = {"features": (width,)}
         self.tokens = nn.ModuleList()
         for name in blocks if channels_last else ():
@@ -55,6 +60,14 @@ class Encoder(ImageStage):
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         return {"features": self.network(batch.inputs)}
+
+    def for_inference(self, count: int) -> "Encoder":
+        shape = self.recipe.channels, self.recipe.size, self.recipe.size
+        if self not in _fused and worth_fusing(self.network, shape, count):
+            network = fused(self.network, shape, keep=self.heads)
+            twin = _fused[self] = copy.copy(self)
+            twin._modules = {**self._modules, "network": network}
+        return _fused.get(self, self)
 
     def layers(self) -> dict[str, nn.Module]:
         return dict(zip(self.blocks, self.tokens or map(self.network.get_submodule, self.blocks), strict=True))
@@ -83,18 +96,8 @@ class Classifier(Encoder):
         self.classes = wordnet_ids(count)
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        read: list[Tensor] = []
-
-        def keep(layer: nn.Module, inputs: tuple[Tensor, ...]) -> None:
-            rows = inputs[0].movedim(1, -1) if isinstance(layer, nn.Conv2d) else inputs[0]
-            read.append(rows if rows.ndim == 2 else rows.flatten(1, -2).mean(1))
-
-        with ExitStack() as hooks:
-            for name in self.heads:
-                hooks.enter_context(self.network.get_submodule(name).register_forward_pre_hook(keep))
-            logits = self.network(batch.inputs)
-        # A lone input is passed on as it is, so that gradients of the logits reach it.
-        return {"features": read[0] if len(read) == 1 else torch.stack(read).mean(0), "logits": logits}
+        features, logits = tap(self.network, self.heads, batch.inputs)
+        return {"features": features, "logits": logits}
 
     def head(self) -> Head | None:
         layer = self.network.get_submodule(self.heads[0])
