@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from oodbench.network import Network as Network
     from oodbench.network import Stage as Stage
     from oodbench.network import Task as Task
+    from oodbench.network import tap as tap
     from oodbench.outputs import Outputs as Outputs
     from oodbench.reference import Moments as Moments
     from oodbench.reference import Reference as Reference
@@ -51,7 +52,7 @@ _NAMES = {
     "images": ["IMAGE_SUFFIXES", "read_image"],
     "linalg": ["product"],
     "neighbours": ["Neighbours"],
-    "network": ["Head", "Network", "Stage", "Task"],
+    "network": ["Head", "Network", "Stage", "Task", "tap"],
     "outputs": ["Outputs"],
     "reference": ["Moments", "Reference", "Split"],
     "results": ["Results"],

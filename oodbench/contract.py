@@ -97,6 +97,7 @@ class Dataset(Parameters):
     # A promise that every file read is under a Path parameter, given to `Samples.from_files` or passed to `watch`.
     # A finished run is then recognised from the files' sizes and times alone.
     watches_files: ClassVar[bool] = False
+    file_suffixes: ClassVar[Sequence[str]] = ()  # of the files that `open_files` reads, in lower case
 
     def load(self, root: Path) -> Samples:
         """List the samples, without decoding them. `root` is the data root. Raise MissingError if they are absent."""
@@ -104,6 +105,10 @@ class Dataset(Parameters):
 
     def downloads(self) -> Sequence[Download]:
         return ()
+
+    def open_files(self, paths: Sequence[Path]) -> Samples:
+        """Optional, with `file_suffixes`: loose files as unlabelled samples, for an exported detector to judge."""
+        raise NotImplementedError
 
     def open(self, root: Path) -> Samples:
         """The samples, after `classes`, `part` and `cap`. This is what a data set calls on one that it wraps."""

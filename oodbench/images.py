@@ -36,7 +36,7 @@ def read_image(path: str | Path) -> Image.Image:
     try:
         # Pillow warns of odd metadata and of large images, and neither changes the picture.
         with warnings.catch_warnings(action="ignore"), open(path, "rb") as file:
-            return _decode(Image.open(file))
+            return plain_image(Image.open(file))
     except Image.DecompressionBombError as error:
         raise DataError(f"{path} has over {MAX_PIXELS:,} pixels. Scale it down, or cut it into tiles.") from error
     except UnidentifiedImageError as error:
@@ -47,7 +47,8 @@ def read_image(path: str | Path) -> Image.Image:
         ImageFile.LOAD_TRUNCATED_IMAGES = lenient
 
 
-def _decode(image: Image.Image) -> Image.Image:
+def plain_image(image: Image.Image) -> Image.Image:
+    """An opened image as `read_image` would give it."""
     if image.format == "EPS":  # a program, which Pillow would have Ghostscript run
         raise UnidentifiedImageError
     if image.width * image.height > MAX_PIXELS:

@@ -22,6 +22,7 @@ class Slides(Dataset):
     columns: dict[Role, str] | None = None  # the table's own headers, where they are not the usual ones
 
     watches_files = True
+    file_suffixes = SUFFIXES
 
     def validate(self) -> None:
         if self.table is None and (self.split is not None or self.where or self.columns):
