@@ -25,7 +25,7 @@ class TempScaling(Postprocessor):
         self.temperature = data.shared(_best_temperature, with_targets(data.split(self.fit_on)))
 
     def score(self, batch: Batch) -> Tensor:
-        return log_odds(batch.logits / self.temperature)
+        return log_odds(batch.logits, self.temperature)
 
 
 def _best_temperature(outputs: Outputs) -> float:

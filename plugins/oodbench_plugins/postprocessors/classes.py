@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from oodbench import Outputs, Skip
+from oodbench_plugins.postprocessors.softmax import argmax
 
 
 def class_count(outputs: Outputs) -> int:
@@ -35,7 +36,7 @@ def class_means(chunks: Iterable[tuple[Tensor, Tensor]], classes: int) -> tuple[
 def correct_rows(outputs: Outputs, name: str) -> Iterable[tuple[Tensor, Tensor]]:
     """Chunks of (columns, rows of one output) for the samples that the model classifies correctly."""
     for batch in outputs.batches(512):
-        correct = batch.logits.argmax(1) == batch.targets
+        correct = argmax(batch.logits) == batch.targets
         yield batch.targets[correct], batch[name][correct]
 
 
@@ -48,4 +49,4 @@ def correct_means(outputs: Outputs, name: str) -> tuple[Tensor, Tensor]:
 
 def likeliest(logits: Tensor, seen: Tensor) -> Tensor:
     """The predicted column, among those that were seen."""
-    return logits.masked_fill(~seen, -torch.inf).argmax(1)
+    return argmax(logits.masked_fill(~seen, -torch.inf))

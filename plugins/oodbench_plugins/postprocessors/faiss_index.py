@@ -31,7 +31,7 @@ def load(serialised: Tensor, settings: str) -> Any:
 
     index = faiss.deserialize_index(serialised.cpu().numpy())
     with _explained(f"apply the search settings '{settings}'"):
-        faiss.ParameterSpace().set_index_parameters(index, settings)
+        faiss.ParameterSpace().set_index_parameters(index, settings)  # type: ignore[arg-type]
     return index
 
 

@@ -67,4 +67,4 @@ class NCI(Postprocessor):
 
 
 def _distance(features: Tensor, point: Tensor) -> Tensor:
-    return (features - point).norm(dim=1).clamp(min=SHORTEST)
+    return (features - point).square_().sum(1).sqrt().clamp(min=SHORTEST)

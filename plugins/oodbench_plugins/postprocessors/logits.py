@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 from oodbench import Batch, Postprocessor
-from oodbench_plugins.postprocessors.softmax import energy, log_odds, split_top
+from oodbench_plugins.postprocessors.softmax import energy, entropy, log_odds, split_top
 
 
 class MSP(Postprocessor):
@@ -51,12 +51,7 @@ class Entropy(Postprocessor):
     needs = ("logits",)
 
     def score(self, batch: Batch) -> Tensor:
-        # H = H(top or not) + P(not top)·H(the others): neither term is lost when the top probability rounds to 1.
-        top, others = split_top(batch.logits)
-        log_q = others.log_softmax(1)
-        odds = top.double() - others.amax(1) + log_q.amax(1)
-        among_others = log_q.exp().mul_(log_q).sum(1)
-        return odds.sigmoid() * logsigmoid(odds) + (-odds).sigmoid() * (logsigmoid(-odds) + among_others)
+        return -entropy(batch.logits)
 
 
 class GEN(Postprocessor):
@@ -70,11 +65,11 @@ class GEN(Postprocessor):
     top: Annotated[int, Field(gt=0)] = 100  # or all the classes, if they are fewer
 
     def score(self, batch: Batch) -> Tensor:
-        logits = batch.logits
-        top, others = split_top(logits)
-        odds = top - energy(others)
-        log_total = top - logsigmoid(odds)
-        log_p = others.topk(min(self.top, logits.shape[1]) - 1, sorted=False).values - log_total[:, None]
+        lead, others = split_top(batch.logits)
+        log_total = energy(others)
+        odds = lead - log_total
+        runners_up = others.topk(min(self.top, others.shape[1]) - 1, sorted=False).values
+        log_p = runners_up + (logsigmoid(-odds) - log_total)[:, None]
         of_top, of_others = logsigmoid(odds) + logsigmoid(-odds), log_p + log_p.exp().neg_().log1p_()
         return -energy(self.gamma * torch.cat([of_top[:, None], of_others], dim=1))
 
@@ -88,4 +83,4 @@ class MCM(Postprocessor):
     temperature: Annotated[float, Field(gt=0)] = 1.0
 
     def score(self, batch: Batch) -> Tensor:
-        return log_odds(batch.cosines.double() / self.temperature)
+        return log_odds(batch.cosines.double(), self.temperature)

@@ -38,7 +38,7 @@ class RMDS(MDS):
 class MDSPlusPlus(MDS):
     """`mds` on features of length 1."""
 
-    paper = "arXiv 2505.18032"
+    paper = "Müller and Hein 2025"
 
     def fit(self, data: Reference) -> None:
         super().fit(data.derive(features=unit_features))

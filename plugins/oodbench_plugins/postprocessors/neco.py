@@ -34,5 +34,5 @@ class NECO(Postprocessor):
 
     def score(self, batch: Batch) -> Tensor:
         direction = normalize((batch.features.float() - self.mean) / self.spread, dim=1)
-        share = product(direction, self.axes).norm(dim=1).double()
+        share: Tensor = product(direction, self.axes).norm(dim=1).double()
         return share * batch.logits.amax(1) if self.with_logit else share

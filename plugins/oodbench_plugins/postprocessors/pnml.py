@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor
+from torch.linalg import vector_norm
 
 from oodbench import Batch, Postprocessor, Reference, product
 from oodbench_plugins.postprocessors.features import unit_features
@@ -15,15 +16,18 @@ class PNML(Postprocessor):
     needs = ("features", "head", "train")
 
     def fit(self, data: Reference) -> None:
-        self.head = data.head
+        self.bias = data.head.bias
         moments = data.derive(features=unit_features).moments()
         scatter = moments.count * moments.about(0)
         self.whiten = whitening(scatter, scatter.diagonal().max()).float()
 
     def score(self, batch: Batch) -> Tensor:
-        unit = unit_features(batch).float()
-        leverage = product(unit, self.whiten).norm(dim=1, keepdim=True).double().square()
-        log_p = self.head(unit).log_softmax(1, dtype=torch.float64)
+        leverage = (
+            vector_norm(product(unit_features(batch).float(), self.whiten), dim=1, keepdim=True).double().square()
+        )
+        # The head is linear, so the logits of the unit feature follow from those of the feature.
+        length = vector_norm(batch.features, dim=1, keepdim=True).clamp(min=1e-12)
+        log_p = ((batch.logits - self.bias) / length + self.bias).log_softmax(1, dtype=torch.float64)
         # p / (p + (1 − p)·p^κ), divided through by p, with 1 − κ = 1 / (1 + leverage).
-        bent = 1 / (1 - log_p.expm1() * (-log_p / (1 + leverage)).exp())
+        bent: Tensor = 1 / (1 - log_p.expm1() * (-log_p / (1 + leverage)).exp())
         return -bent.sum(1).log()

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from oodbench import Batch, Postprocessor, Reference, product
 from oodbench_plugins.postprocessors.features import unit_features
+from oodbench_plugins.postprocessors.softmax import probabilities
 
 WEAKEST = 0.03
 
@@ -25,14 +26,9 @@ class Relation(Postprocessor):
         self.bank = data.train
 
     def score(self, batch: Batch) -> Tensor:
-        unit, p = unit_features(batch).float(), _probabilities(batch)
+        unit, p = unit_features(batch).float(), probabilities(batch.logits)
         total = unit.new_zeros(len(unit), dtype=torch.float64)
         for chunk in self.bank:
-            edges = product(unit, unit_features(chunk).float().T).mul_(product(p, _probabilities(chunk).T))
+            edges = product(unit, unit_features(chunk).float().T).mul_(product(p, probabilities(chunk.logits).T))
             total += torch.threshold_(edges, WEAKEST, 0).pow_(self.power).sum(1)
         return total
-
-
-def _probabilities(batch: Batch) -> Tensor:
-    """Tiny ones count for nothing, and as denormal numbers they would slow a matrix product many times."""
-    return torch.threshold_(batch.logits.softmax(1).float(), 1e-15, 0)

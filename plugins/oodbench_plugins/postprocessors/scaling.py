@@ -43,7 +43,7 @@ class SCALE(Shaping):
 class LTS(Shaping):
     """Energy after multiplying the logits by r², with the r of `scale` taken on the positive activations."""
 
-    paper = "arXiv 2409.01175"
+    paper = "Djurisic et al. 2024"
 
     percentile: Percentile = 95
 

@@ -1,6 +1,8 @@
 """Activation shaping: change the features or the head, then apply any score to the result."""
 
+from collections.abc import Sequence
 from functools import partial
+from typing import ClassVar
 
 from torch import Tensor
 
@@ -11,7 +13,7 @@ from oodbench_plugins.postprocessors.logits import EBO
 class Shaping(Postprocessor):
     """The base of methods that define `shape`. `score_with` is fitted on shaped outputs and scores them."""
 
-    needs = ("features", "head")
+    needs: ClassVar[Sequence[str]] = ("features", "head")
 
     score_with: Postprocessor | None = None  # None is `ebo`
 

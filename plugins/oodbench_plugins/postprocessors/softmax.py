@@ -2,8 +2,21 @@
 
 import torch
 from torch import Tensor
+from torch.nn.functional import logsigmoid
 
 from oodbench import Skip
+
+
+def argmax(values: Tensor) -> Tensor:
+    """Of each row. On a CPU, NumPy's is several times quicker than torch's."""
+    if values.is_cpu and values.dtype != torch.bfloat16:
+        return torch.from_numpy(values.detach().numpy().argmax(1))
+    return values.argmax(1)
+
+
+def probabilities(logits: Tensor) -> Tensor:
+    """The softmax, for a matrix product. Tiny entries become zero, since denormals would slow it many times."""
+    return torch.threshold_(logits.softmax(1).float(), 1e-18, 0)
 
 
 def energy(logits: Tensor) -> Tensor:
@@ -12,14 +25,27 @@ def energy(logits: Tensor) -> Tensor:
 
 
 def split_top(logits: Tensor) -> tuple[Tensor, Tensor]:
-    """The largest logit, and the logits with that one out of the running."""
+    """The lead of the largest logit over the second, and the other logits less the second, in a tensor of their own."""
     if logits.shape[1] < 2:
         raise Skip("needs two or more classes")
-    top, predicted = logits.max(1, keepdim=True)
-    return top[:, 0], logits.scatter(1, predicted, torch.finfo(logits.dtype).min)
+    predicted = argmax(logits)[:, None]
+    others = logits.scatter(1, predicted, -1e30)
+    second = others.detach().amax(1, keepdim=True)
+    return (logits.gather(1, predicted).double() - second)[:, 0], others.sub_(second)
 
 
-def log_odds(logits: Tensor) -> Tensor:
+def log_odds(logits: Tensor, temperature: float = 1) -> Tensor:
     """log(p / (1 − p)) of the largest probability p, which ranks samples as p does."""
-    top, others = split_top(logits)
-    return top - energy(others)
+    lead, others = split_top(logits)
+    if temperature != 1:
+        lead, others = lead / temperature, others.div_(temperature)
+    return lead - others.exp_().sum(1).double().log()
+
+
+def entropy(logits: Tensor) -> Tensor:
+    """As H(top or not) + P(not top)·H(the others), which loses neither term when the top probability rounds to 1."""
+    lead, others = split_top(logits)
+    weights = others.exp()
+    total = weights.sum(1).double()
+    odds, among_others = lead - total.log(), total.log() - weights.mul_(others).sum(1) / total
+    return (-odds).sigmoid() * (among_others - logsigmoid(-odds)) - odds.sigmoid() * logsigmoid(odds)

@@ -1,9 +1,10 @@
 """The part of a feature that lies outside the principal subspace of the ID features."""
 
-import torch
+from scipy.linalg import lstsq
 from torch import Tensor
 
 from oodbench import Batch, Postprocessor, Reference, Split, product
+from oodbench_plugins.postprocessors.needs import waive
 from oodbench_plugins.postprocessors.softmax import energy
 from oodbench_plugins.postprocessors.spectrum import Dimension, Named, principal_axes, subspace_size
 
@@ -17,11 +18,16 @@ class Residual(Postprocessor):
     dim: Dimension | None = None  # by default 1000 from 2,048 features, 512 from 768, else half of them
     fit_on: Split = "train"
 
+    def validate(self) -> None:
+        if self.fit_on == "val":
+            waive(self, "train")
+
     def fit(self, data: Reference) -> None:
         head = data.head
 
         def decompose() -> tuple[Tensor, Tensor, int]:
-            origin = -torch.linalg.pinv(head.weight.double(), rtol=1e-6) @ head.bias.double()
+            weight, bias = head.weight.double(), head.bias.double()
+            origin = weight.new_tensor(lstsq(weight.cpu(), -bias.cpu(), cond=1e-6, lapack_driver="gelsy")[0])
             return origin, *principal_axes(data.moments(self.fit_on).about(origin))
 
         origin, axes, rank = data.shared(Named("axes about the head's origin", decompose), data.split(self.fit_on))
@@ -29,7 +35,7 @@ class Residual(Postprocessor):
         self.origin, self.outside = origin.float(), axes[:, subspace_size(self.dim, usual, rank) :].float()
 
     def residual(self, batch: Batch) -> Tensor:
-        return product(batch.features.float() - self.origin, self.outside).norm(dim=1).double()
+        return product(batch.features.float() - self.origin, self.outside).square_().sum(1).double().sqrt()
 
     def score(self, batch: Batch) -> Tensor:
         return -self.residual(batch)

@@ -22,6 +22,7 @@ class WeiPer(Postprocessor):
     """How usual the histograms of a sample's activations and perturbed logits are, plus its mean confidence."""
 
     paper = "Granz et al. 2024"
+    grid = {"logit_weight": [0.1, 1, 2.5, 4], "confidence_weight": [0.1, 1, 5]}
     needs = ("features", "head", "train")
     random = True
 
