@@ -9,22 +9,21 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-import numpy as np
 import torch
 from torch import nn
 
 from oodbench import state
+from oodbench.assembly import Assembly
 from oodbench.batch import lack
 from oodbench.cache import Cache, key_of, remove
 from oodbench.code import code_hash
 from oodbench.contract import Model, Probe
 from oodbench.errors import Skip
-from oodbench.extraction import SHARD_ROWS, Compute, Extracted, Extraction, Step, Tally
+from oodbench.extraction import SHARD_ROWS, Compute, Extraction, Step, Tally
 from oodbench.hardware import Hardware
 from oodbench.identity import identity, weights_hash
-from oodbench.loading import Given, Inputs
 from oodbench.network import Network, Stage, Task
-from oodbench.outputs import Column, Held, Membership, Outputs
+from oodbench.outputs import Outputs
 from oodbench.samples import Samples
 from oodbench.store import Store
 from oodbench.training import Training
@@ -77,6 +76,7 @@ class Chain:
         torch.manual_seed(seed)
         built = model.build(self.task)
         self.own = [built] if isinstance(built, Stage) else list(built)
+        self.start = len(base.stages) if base else 0  # the position of its first own stage
         self.stages: list[Stage] = [*(base.stages if base else ()), *self.own]
         yielded = {name: shape for stage in self.own for name, shape in stage.shapes.items()}
         self.hidden: frozenset[str] = VERDICTS.difference(yielded) if yielded else base.hidden if base else frozenset()
@@ -101,7 +101,7 @@ class Chain:
             self._train(module, self._training_key)
         module.eval().requires_grad_(False)
         self.weights = [*(self.base.weights if self.base else ()), *map(weights_hash, self.own)]
-        for position in range(len(keys), len(self.stages)):
+        for position in range(self.start, len(self.stages)):
             keys.append(key_of(self._recipe, keys[-1:], self.hardware.precision, self.weights[position]))
         return keys
 
@@ -125,7 +125,7 @@ class Chain:
     @cached_property
     def own_steps(self) -> list[Step]:
         steps = []
-        for position, stage in list(enumerate(self.stages))[len(self.stages) - len(self.own) :]:
+        for position, stage in enumerate(self.own, self.start):
             reads_inputs = position == 0 and self.task.example is not None
             steps.append(self._step(self.label, tuple(stage.shapes), self.keys[position], _Start(stage), reads_inputs))
         return steps
@@ -144,11 +144,8 @@ class Chain:
         for_training: bool = False,
     ) -> Outputs:
         """The outputs on a set, computed when read. `numberings` adds a column of labels for each of its entries."""
-        assembly = _Assembly(self, samples, label if not view else f"{label}, view {view}", view)
-        starting = assembly.snapshot()
         chain = self.base if for_training else self
-        for position, step in enumerate(chain.steps if chain else ()):
-            assembly.add(step, assembly.snapshot(), per_instance=position < self.pooling)
+        assembly, starting = self._assembled(samples, label, view, chain.steps if chain else ())
         assembly.hide(chain.hidden if chain else frozenset())
         probe_steps = [self._probe_step(probe) for probe in probes]
         for probe, step in zip(probes, probe_steps, strict=True):
@@ -158,6 +155,20 @@ class Chain:
         device = self.hardware.device if for_training else self.hardware.scoring_device
         stores = [step.store.folder.name for step in (*(chain.steps if chain else ()), *probe_steps)]
         return assembly.snapshot(device, key_of(stores, samples.fingerprint, numberings, view))[-1]
+
+    def extractions(self, samples: Samples, label: str, view: int) -> list[Extraction]:
+        """Each stage on a set, for workers to share out."""
+        return self._assembled(samples, label, view, self.steps)[0].extractions
+
+    def _assembled(
+        self, samples: Samples, label: str, view: int, steps: Sequence[Step]
+    ) -> tuple[Assembly, list[Outputs]]:
+        """A set with these steps added, and what it offered before the first."""
+        assembly = Assembly(samples, label, view, self.stages, self.hardware)
+        starting = assembly.snapshot()
+        for position, step in enumerate(steps):
+            assembly.add(step, assembly.snapshot(), per_instance=position < self.pooling)
+        return assembly, starting
 
     def _step(self, label: str, names: tuple[str, ...], key: str, start: _Start | _StartProbe, raw: bool) -> Step:
         values = self.stages[0].prepare(self.task.example, None).numel() if raw else 0
@@ -226,45 +237,3 @@ class _StartProbe:
         # Its own copy, so that hooks, modes or weights that it changes reach nothing else.
         network = copy.deepcopy(self.network).eval()
         return lambda batch: self.probe.run(network, batch)
-
-
-class _Assembly:
-    """The columns of one set as they are added: those of its single samples or instances, and those of its bags."""
-
-    def __init__(self, chain: Chain, samples: Samples, label: str, view: int) -> None:
-        self.chain, self.bags, self.name, self.view = chain, samples.bags, label, view
-        self.levels = [self.bags.instances, samples] if self.bags else [samples]
-        flat = self.levels[0]
-        self.columns: list[dict[str, Column]] = [
-            {"digests": Held(torch.from_numpy(level.digests.view(np.int64)))} for level in self.levels
-        ]
-        self.columns[0] |= {name: Given(flat, name) for name in flat.source.shapes}
-        self.inputs = None
-        if not flat.source.shapes and chain.stages:
-            self.inputs = self.columns[0]["inputs"] = Inputs(flat, chain.stages[0], view, chain.hardware)
-
-    def snapshot(self, device: torch.device | None = None, key: str | None = None) -> list[Outputs]:
-        device = device or self.chain.hardware.device
-        flat = Outputs(dict(self.columns[0]), np.arange(len(self.levels[0])), device, key=None if self.bags else key)
-        if not self.bags:
-            return [flat]
-        membership = Membership(flat, self.bags.members, self.bags.offsets)
-        return [flat, Outputs(dict(self.columns[1]), np.arange(len(self.levels[1])), device, membership, key=key)]
-
-    def add(self, step: Step, upstream: Sequence[Outputs], per_instance: bool) -> None:
-        level = 0 if per_instance else -1
-        inputs = self.inputs if step.reads_inputs else None
-        extraction = Extraction(
-            step, self.levels[level], upstream[level], inputs, self.name, self.view if self.inputs else 0
-        )
-        self.columns[level] |= {name: Extracted(extraction, name) for name in step.names}
-
-    def hide(self, names: frozenset[str]) -> None:
-        self.columns = [{name: column for name, column in level.items() if name not in names} for level in self.columns]
-
-    def label(self, name: str, labels: np.typing.NDArray[np.int64]) -> None:
-        self.columns[-1][name] = Held(torch.from_numpy(labels))
-        if self.bags:
-            inherited = np.empty(len(self.levels[0]), np.int64)
-            inherited[self.bags.members] = np.repeat(labels, np.diff(self.bags.offsets))
-            self.columns[0][name] = Held(torch.from_numpy(inherited))

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from oodbench import progress
 from oodbench.errors import UserError, suggest
 
 PRECISIONS = {"fp32": None, "tf32": None, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -41,9 +42,12 @@ class Hardware:
         except (AssertionError, ImportError, RuntimeError) as error:
             reason = str(error).strip().partition("\n")[0][:150]
             raise UserError(f"The device '{device}' cannot be used ({reason}). Try --device cpu.") from error
+        if chosen.type == "cpu" and precision == "bf16" and not torch.ops.mkldnn._is_mkldnn_bf16_supported():
+            progress.say("warning: this CPU has no bfloat16 instructions, so bf16 will be far slower than fp32.")
         if loaders is None:
+            threads = min(cores(), int(os.environ.get("OMP_NUM_THREADS") or cores()))
             # On a CPU the network wants the cores more than decoding does.
-            loaders = min(16, cores() // 8 if chosen.type == "cpu" else cores() - 1)
+            loaders = min(16, threads // 8 if chosen.type == "cpu" else threads - 1)
         return cls(chosen, precision, batch_size, loaders)
 
     @property

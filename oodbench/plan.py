@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -66,7 +67,9 @@ def make_plan(spec: Spec, limit: int | None = None) -> Plan:
     with progress.bar("Reading the data sets", len(spec.sets), "sets") as advance:
         for key, entry in spec.sets.items():
             try:
-                plan.sets[key] = _open(entry, spec, limit)
+                with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+                    plan.sets[key] = _open(entry, spec, limit)
+                plan.warnings += dict.fromkeys(f"{key}: {w.message}" for w in caught or () if w.category is UserWarning)
             except MissingError as error:
                 plan.missing[key] = error
             advance(1)
@@ -76,7 +79,7 @@ def make_plan(spec: Spec, limit: int | None = None) -> Plan:
             remedy = "Put it there, or correct the path in the spec."
             plan.missing[f"models.{model.name}"] = MissingError("A file of the model", absent, remedy)
     _refuse_mixed(plan.sets, spec)
-    plan.warnings = [*spec.registry.complaints(), *find_overlaps(spec.sets, plan.sets)]
+    plan.warnings += [*spec.registry.complaints(), *find_overlaps(spec.sets, plan.sets)]
     return plan
 
 
@@ -126,3 +129,7 @@ def _refuse_mixed(sets: Mapping[str, Samples], spec: Spec) -> None:
         unlike = any(ours[name] != theirs[name] for name in common) or (not common and (ours or theirs))
         if unlike or bool(samples.bags) != bool(sets[first].bags):
             raise DataError(f"{described(key)}, but {described(first)}. They must be alike.")
+    encoders = {name: key for key, samples in sets.items() for name in samples.extras.get("encoder", ()) if name}
+    if len(encoders) > 1:
+        found = ", but ".join(f"{key} holds features from {name}" for name, key in list(encoders.items())[:2])
+        raise DataError(f"{found}. Extract all sets with one encoder.")

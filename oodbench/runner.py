@@ -34,14 +34,17 @@ class Cell:
     seeded: bool
 
 
+def varies_by_seed(model: ModelSpec) -> bool:
+    return len(model.by_seed) > 1 or any(map(is_trained, model.by_seed.values()))
+
+
 def cells_of(plan: Plan) -> list[Cell]:
     """In the order that they are run: those of one model and seed together."""
     cells = []
     for model in plan.spec.models:
-        varies = len(model.by_seed) > 1 or any(map(is_trained, model.by_seed.values()))
         for seed in plan.spec.seeds:
             for method in model.methods:
-                seeded = varies or bool(method.method and method.method.random)
+                seeded = varies_by_seed(model) or bool(method.method and method.method.random)
                 cells += [Cell(model, method, seed, seeded)] if seeded or seed == plan.spec.seeds[0] else []
     return cells
 

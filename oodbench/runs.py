@@ -43,6 +43,8 @@ def run(
     overrides: Iterable[str] = (),
     skip_missing: bool = False,
     plugins: Iterable[StrPath] = (),
+    workers: int | None = None,
+    slurm: Mapping[str, Any] | None = None,
 ) -> Results:
     """Evaluate a spec: a path, the name of a shipped one, or a mapping. The keywords are those of `oodbench run`.
 
@@ -62,10 +64,18 @@ def run(
         skip_missing,
         tuple(os.fspath(file) for file in plugins),
     )
-    results = answer(request, None if out is None else Path(out).expanduser())
+    results = dispatch(request, None if out is None else Path(out).expanduser(), workers, slurm)
     for warning in results.warnings:
         progress.say(f"warning: {warning}")
     return results
+
+
+def dispatch(request: Request, out: Path | None, workers: int | None, slurm: Mapping[str, Any] | None) -> Results:
+    if slurm is None and (workers or 1) == 1:
+        return answer(request, out)
+    from oodbench.cluster import distribute
+
+    return recalled(request, Registry(request.plugins), out) or distribute(request, out, workers, slurm)
 
 
 def recalled(request: Request, registry: Registry, out: Path | None) -> Results | None:

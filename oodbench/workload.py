@@ -16,7 +16,7 @@ from oodbench.errors import Skip, UserError
 from oodbench.evaluation import applicable
 from oodbench.extraction import view_digests
 from oodbench.registry import BrokenPlugin
-from oodbench.runner import Runner
+from oodbench.runner import Runner, varies_by_seed
 from oodbench.spec import ModelSpec
 from oodbench.store import ABSENT
 
@@ -58,8 +58,7 @@ def passes_of(runner: Runner, model: ModelSpec, seed: int) -> list[Pass]:
 
 def seeds_of(runner: Runner, model: ModelSpec) -> list[int]:
     """The seeds that give a model other weights."""
-    varies = len(model.by_seed) > 1 or any(map(is_trained, model.by_seed.values()))
-    return list(runner.plan.spec.seeds[: None if varies else 1])
+    return list(runner.plan.spec.seeds[: None if varies_by_seed(model) else 1])
 
 
 def disk_needed(runner: Runner) -> int:
@@ -79,8 +78,7 @@ def disk_needed(runner: Runner) -> int:
 
 def _sizes(runner: Runner, work: Pass, look: bool) -> Iterator[int]:
     chain, samples = work.chain, runner.plan.sets[work.key]
-    first = len(chain.stages) - len(chain.own)
-    for position, stage in enumerate(chain.own, first):
+    for position, stage in enumerate(chain.own, chain.start):
         level = samples.bags.instances if samples.bags and position < chain.pooling else samples
         digests = np.unique(view_digests(level, work.view))
         count = int((chain.steps[position].store.find(digests, verify=False) == ABSENT).sum()) if look else len(digests)

@@ -82,8 +82,8 @@ class Members(Stage):
         logits = torch.stack([stage(batch)["logits"] for stage in self.stages], 1)
         return {"logits": logits.mean(1), "member_logits": logits}
 
-    def for_inference(self, example: Batch, count: int) -> Stage:
-        return Members([stage.for_inference(example, count) for stage in self.stages])
+    def for_inference(self, count: int) -> Stage:
+        return Members([stage.for_inference(count) for stage in self.stages])
 
     def extra_repr(self) -> str:
         return ", ".join(stage.extra_repr() for stage in self.stages)
