@@ -91,8 +91,9 @@ def test_a_path_with_no_images_says_why(tmp_path):
 
 def test_two_class_folders_and_one_of_outliers_give_a_result(tmp_path):
     names = [f"{split}/{kind}/{split}{kind}{n}.png" for split in ("train", "test") for kind in "ab" for n in range(8)]
-    draw(tmp_path, *names, "odd/x.png", "odd/y.png")
+    write(draw(tmp_path, *names, "odd/x.png", "odd/y.png") / "odd/z.dcm", "?")
     train, test, odd = ({"dataset": "folder", "path": str(tmp_path / name)} for name in ("train", "test", "odd"))
     spec = {"id": {"train": train, "test": test}, "ood": {"far": {"odd": odd}}, "postprocessors": ["msp"]}
-    [row] = oodbench.run(spec | {"models": {"cnn": {"model": "small-cnn", "epochs": 1}}}).rows
-    assert (row["ood"], row["status"]) == ("odd", "ok")
+    results = oodbench.run(spec | {"models": {"cnn": {"model": "small-cnn", "epochs": 1}}})
+    assert [(row["ood"], row["status"]) for row in results.rows] == [("odd", "ok")]
+    assert any(warning.startswith("ood.far.odd: Left out 1 file") for warning in results.warnings)
