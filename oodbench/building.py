@@ -101,6 +101,9 @@ class Builder:
             plugin, given = base, self.mapping(raw, place)
         if not issubclass(plugin, base):
             raise self.document.error(place, f"must be a kind of {base.__name__}.")
+        return self.instance(plugin, given, place)
+
+    def instance(self, plugin: type[Parameters], given: dict[str, Any], place: Place) -> Any:
         self.mapping(given, place, plugin.parameter_names())
         types = annotations_of(plugin)
         return self.construct(plugin, {n: self.value(types[n], v, (*place, n)) for n, v in given.items()}, place)

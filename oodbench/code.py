@@ -72,7 +72,7 @@ def _own_hash(owner: Any, is_subject: bool, files: dict[str, bytes]) -> str:
             library = imported.partition(".")[0]
             if library in sys.stdlib_module_names or imported == "oodbench" or library == "oodbench" != top:
                 continue
-            if library != top and _is_installed(library):
+            if library != top and is_installed(library):
                 libraries.add(library)
             elif (found := _locate(imported)) and found.origin and found.origin.endswith(".py"):
                 pending.append((imported, found.origin))
@@ -110,7 +110,7 @@ def _locate(module: str) -> ModuleSpec | None:
     return PathFinder.find_spec(module, list(folders)) if folders else None
 
 
-def _is_installed(library: str) -> bool:
+def is_installed(library: str) -> bool:
     found = _locate(library)
     places = [found.origin or "", *(found.submodule_search_locations or ())] if found else []
     return any(sysconfig.get_path("purelib") in place or "site-packages" in place for place in places)
