@@ -19,5 +19,5 @@ postprocessors:
   - mean: {use: instance-knn, aggregate: mean}
   - attention: {use: instance-knn, aggregate: attention}
   - k-5: {use: instance-knn, k: 5}
-  - no-texture: {use: instances, score_with: {knn: {k: 1}}}
+  - no-texture: {use: instances, score_with: {knn: {k: 1}}, power: 0.5}
   - embedding: {use: instance-knn, layers: [embedding]}

@@ -35,10 +35,12 @@ def normal_scores(scores: Values, held_out: Values) -> Values:
     return np.asarray(normal)
 
 
-def correlation(bags: Iterable[Values]) -> float:
-    """The mean product of two normal scores of one bag."""
-    products = [(bag.sum() ** 2 - bag @ bag) / (len(bag) * (len(bag) - 1)) for bag in bags if len(bag) > 1]
-    return float(np.clip(np.mean(products), 0, 1)) if products else 0
+def correlation(scores: Values, groups: Iterable[NDArray[np.int64]]) -> float:
+    """The mean product of two held-out normal scores of one bag. `groups` has the positions of each bag's."""
+    bags = [scores[group] for group in groups if len(group) > 1]
+    products = [(bag.sum() ** 2 - bag @ bag) / (len(bag) * (len(bag) - 1)) for bag in bags]
+    # The error of the calibration itself is common to all instances, and so adds to their correlation.
+    return min(1.0, max(0.0, float(np.mean(products or 0))) + 1 / len(scores))
 
 
 def lowest(scores: Values, count: int, correlation: float) -> float:

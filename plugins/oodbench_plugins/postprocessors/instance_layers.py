@@ -8,11 +8,12 @@ from torch.nn import functional
 
 from oodbench import Batch, Network, Probe
 
-LAYOUT, TEXTURE = "_layout", "_texture"
+LAYOUT = "_layout"  # follows the name of a layer
+TEXTURE = "first_layer_texture"
 
 
 class MapSummaries(Probe):
-    """For each layer, its map averaged down to a coarse grid (layout), and down to its channels' means (texture)."""
+    """Each layer's map averaged down to a coarse grid (layout), and the first one's channel means (texture)."""
 
     per_instance = True
 
@@ -20,18 +21,20 @@ class MapSummaries(Probe):
     width: int
 
     def outputs(self, network: Network) -> Sequence[str]:
-        return [name + kind for name in self._names(network) for kind in (LAYOUT, TEXTURE)]
+        layouts = [name + LAYOUT for name in self._names(network)]
+        return [*layouts, TEXTURE] if layouts else []
 
     def run(self, network: Network, batch: Batch) -> Mapping[str, Tensor]:
-        with network.recording(self._names(network)) as maps:
+        names = self._names(network)
+        with network.recording(names) as maps:
             network(batch)
-        sizes = {LAYOUT: self.width, TEXTURE: 1}
-        return {name + kind: _coarse(maps[name], width) for name in maps for kind, width in sizes.items()}
+        layouts = {name + LAYOUT: _coarse(maps[name], self.width) for name in names}
+        return layouts | {TEXTURE: _coarse(maps[names[0]], 1)}
 
     def _names(self, network: Network) -> list[str]:
         known = list(network.layers())
         # By default `features` stands for the last layer, which it is made from.
-        return known[:-1] if self.layers is None else [name for name in self.layers if name in known]
+        return known[:-1] if self.layers is None else [name for name in known if name in self.layers]
 
 
 def _coarse(maps: Tensor, width: int) -> Tensor:

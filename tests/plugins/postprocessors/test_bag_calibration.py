@@ -35,5 +35,6 @@ def test_a_weighted_mean_is_standardised():
 
 
 def test_the_correlation_within_bags_is_recovered():
-    assert correlation(correlated(3000, 10, 0.3)) == pytest.approx(0.3, abs=0.03)
-    assert correlation(correlated(10, 1, 0.3)) == 0
+    scores, positions = correlated(3000, 10, 0.3).ravel(), np.arange(30_000)
+    assert correlation(scores, positions.reshape(-1, 10)) == pytest.approx(0.3, abs=0.03)
+    assert correlation(scores, positions[:10, None]) == 1 / 30_000
