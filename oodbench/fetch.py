@@ -2,8 +2,9 @@
 
 import hashlib
 import shutil
+import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import gdown
@@ -29,7 +30,8 @@ def fetch_spec(spec: Spec) -> None:
     problems: list[str] = []
     for dataset in _sources(spec):
         try:
-            _complete(dataset, spec.data_root, failures)
+            with warnings.catch_warnings(action="ignore"):  # `check` and `run` report what a data set warns of
+                _complete(dataset, spec.data_root, failures)
         except UserError as error:
             problems.append(str(error))
     if problems:
@@ -47,18 +49,18 @@ def _sources(spec: Spec) -> list[Dataset]:
 
 
 def _complete(dataset: Dataset, root: Path, failures: dict[str, str]) -> None:
-    try:
-        dataset.load(root)  # it may be there in another layout than that of its download
-    except MissingError:
-        for download in dataset.downloads():
-            if download.url in failures and not _is_there(root / download.provides):
-                raise DataError(failures[download.url]) from None
-            try:
-                fetch(download, root)
-            except DataError as error:
-                failures[download.url] = str(error)
-                raise
-        dataset.load(root)
+    for download in dataset.downloads():
+        with suppress(MissingError):
+            dataset.load(root)  # it may be there in another layout than that of its download
+            return
+        if download.url in failures and not _is_there(root / download.provides):
+            raise DataError(failures[download.url])
+        try:
+            fetch(download, root)
+        except DataError as error:
+            failures[download.url] = str(error)
+            raise
+    dataset.load(root)
 
 
 def fetch(download: Download, root: Path) -> None:

@@ -175,7 +175,6 @@ def test_limits_hold_for_the_transfer_and_for_what_it_unpacks_to(server, root, m
     assert_refused(server.offer(packed("zip")), root, "over the limit of 2 files")
 
 
-@pytest.mark.filterwarnings("ignore:.*not comparable with published")
 def test_the_command_brings_what_it_can_and_says_how_to_get_the_rest(
     server, root, tmp_path, monkeypatch, cli, write_spec
 ):

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 
-from oodbench import IMAGE_SUFFIXES, DataError, Dataset, MissingError, Samples
+from oodbench import IMAGE_SUFFIXES, DataError, Dataset, MissingError, Samples, watch
 
 _IMAGES = tuple(IMAGE_SUFFIXES)
 
@@ -23,7 +23,12 @@ class ImageList(Dataset):
     def load(self, root: Path) -> Samples:
         if not self.path.exists():
             raise MissingError("An image list", self.path, "Correct `path`, which starts at the spec's folder.")
-        return listed_images(self.root or self.path.parent, *read_list(self.path))
+        folder, (names, labels) = self.root or self.path.parent, read_list(self.path)
+        watch(first := folder / names[0])
+        if not any(os.path.exists(os.path.join(folder, name)) for name in names):
+            what = f"All {len(names):,} images of {self.path.name}, such as this one"
+            raise MissingError(what, first, "Set `root` to the folder where the list's paths start.")
+        return listed_images(folder, names, labels)
 
 
 def listed_images(folder: Path, names: Sequence[str], labels: Sequence[int | str]) -> Samples:

@@ -53,7 +53,7 @@ class OpenOODList(Dataset):
         what = f"OpenOOD's {self.benchmark}/{self.name}"
         names, labels = read_list(locate(f"The list of {what}", root, [self.list_file]))
         shared = os.path.commonpath([os.path.dirname(f"{self._images}/{name}") for name in (min(names), max(names))])
-        locate(f"The images of {what}", root, [shared], IMAGENET_REMEDY if self._is_gated else FETCH)
+        locate(f"The {len(names):,} images of {what}", root, [shared], IMAGENET_REMEDY if self._is_gated else FETCH)
         samples = listed_images(root / self._images, names, labels)
         return replace(samples, source=_Padded(samples.source, self.pad_to)) if self.pad_to else samples
 

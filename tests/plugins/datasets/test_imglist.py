@@ -28,7 +28,10 @@ def test_paths_start_at_the_root_or_else_beside_the_list(tmp_path):
     names, _ = read_list(file := write(tmp_path / "lists/list.txt", CLEAN))
     rooted = ImageList(path=file, root=draw(tmp_path / "images", *names)).open(tmp_path)
     assert class_names(rooted) == [None, "10", "2"]
-    with pytest.raises(MissingError, match=r"3 of 3 files.*lists/a b/c d\.jpg"):
+    with pytest.raises(MissingError, match=r"All 3 images.*lists/a b/c d\.jpg\. Set `root`"):
+        ImageList(path=file).open(tmp_path)
+    draw(tmp_path / "lists", "x.png")
+    with pytest.raises(MissingError, match="2 of 3 files"):
         _ = ImageList(path=file).open(tmp_path).fingerprint
     draw(tmp_path / "lists", *names)
     assert ImageList(path=file).open(tmp_path).fingerprint == rooted.fingerprint
