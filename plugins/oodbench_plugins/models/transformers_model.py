@@ -32,7 +32,7 @@ class Transformers(Model):
     def build(self, task: Task) -> Encoder:
         processor, model = self._load()
         own = recipe_of(processor)
-        if self.preprocess is None:
+        if self.preprocess is None or None in (self.preprocess.size, self.preprocess.mean, self.preprocess.std):
             require_match(own, processor)
         recipe = own.changed(self.preprocess)
         network = PlainOutput(model, resized=recipe.size != own.size)

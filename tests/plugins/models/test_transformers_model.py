@@ -54,10 +54,12 @@ def test_weights_that_leave_the_head_random_are_refused(tmp_path):
         Transformers(path=tmp_path).build(IMAGES)
 
 
-def test_a_processor_that_does_more_than_its_settings_show_is_refused(tmp_path):
+@pytest.mark.parametrize("preprocess", [None, Preprocess(size=16)])
+def test_a_processor_that_does_more_than_its_settings_show_is_refused(tmp_path, preprocess):
     network = transformers.ViTModel(transformers.ViTConfig(**VISION))
+    swaps_channels = transformers.MobileViTImageProcessor(size={"shortest_edge": 32}, crop_size=32)
     with pytest.raises(UserError, match="cannot read from its settings"):
-        build(tmp_path, network, transformers.MobileViTImageProcessor(size={"shortest_edge": 32}, crop_size=32))
+        build(tmp_path, network, swaps_channels, preprocess=preprocess)
 
 
 def test_a_folder_without_a_model_is_named(tmp_path):
