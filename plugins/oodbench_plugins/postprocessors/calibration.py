@@ -17,7 +17,7 @@ class TempScaling(Postprocessor):
     """The largest softmax probability, as log-odds, at the temperature that best predicts the ID labels."""
 
     paper = "Guo et al. 2017"
-    needs = ("logits",)
+    needs = ("logits", "targets")
 
     fit_on: Split = "val"
 

@@ -19,7 +19,7 @@ class Gram(Postprocessor):
     """Minus how far the row sums of each block's Gram matrices leave their class's range, over the confidence."""
 
     paper = "Sastry and Oore 2020"
-    needs = ("logits", "inputs", "train")
+    needs = ("logits", "inputs", "train", "targets")
 
     powers: Annotated[int, Field(gt=0)] = 5  # maps are raised to each power from 1 to this
     samples: Annotated[int, Field(gt=1)] = 50_000  # the most training samples to fit on
@@ -68,7 +68,7 @@ class RowSums(LayerSummary):
         for power in range(1, self.powers + 1):
             raised *= unit
             # F·Fᵀ·1 is F·(Fᵀ·1), so the matrix itself is never formed.
-            sums = (raised @ raised.sum(1)[..., None])[..., 0]
+            sums = (raised * raised.sum(1, keepdim=True)).sum(2)
             roots.append(sums.sign() * sums.abs() ** (1 / power))
         return torch.cat(roots, dim=1) * scale[:, 0].square()
 

@@ -19,7 +19,7 @@ class KNN(Postprocessor):
 
     k: Annotated[int, Field(gt=0)] = 50
     index: str | None = None  # a faiss factory string, such as IVF4096,PQ64; by default the search is exact
-    search: str = ""  # the index's search settings, such as nprobe=32
+    search: str | None = None  # the index's search settings, such as nprobe=32
 
     _loaded: object = None
 
@@ -40,5 +40,5 @@ class KNN(Postprocessor):
         queries = unit_features(batch)
         if self.index is None:
             return 2 * self.neighbours(queries)[:, -1].double() - 2
-        self._loaded = self._loaded or faiss_index.load(self.serialised, self.search)
+        self._loaded = self._loaded or faiss_index.load(self.serialised, self.search or "")
         return -faiss_index.kth_distance(self._loaded, queries, self.k)

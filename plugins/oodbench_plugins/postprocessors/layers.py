@@ -31,7 +31,7 @@ class LayerSummary(Probe):
     def run(self, network: Network, batch: Batch) -> Mapping[str, Tensor]:
         with network.recording() as seen:
             network(batch)
-        return {self.prefix + name: self.summarise(_channels_first(maps)) for name, maps in seen.items()}
+        return {self.prefix + name: self.summarise(_channels_first(maps.float())) for name, maps in seen.items()}
 
 
 def _channels_first(maps: Tensor) -> Tensor:

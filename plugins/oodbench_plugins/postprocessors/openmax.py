@@ -6,7 +6,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from oodbench import Batch, Outputs, Postprocessor, Reference
+from oodbench import Batch, Outputs, Postprocessor, Reference, Skip
 from oodbench_plugins.postprocessors.classes import correct_means, correct_rows
 from oodbench_plugins.postprocessors.softmax import energy
 
@@ -18,7 +18,7 @@ class OpenMax(Postprocessor):
     """Log-odds against an unknown class, fed by the top logits as far as they lie from their class's mean logits."""
 
     paper = "Bendale and Boult 2016"
-    needs = ("logits", "train")
+    needs = ("logits", "train", "targets")
 
     tail: Annotated[int, Field(gt=1)] = 20  # how many of a class's largest distances are modelled
     alpha: Annotated[int, Field(gt=0)] = 3  # how many of the largest logits are revised
@@ -27,6 +27,8 @@ class OpenMax(Postprocessor):
         self.means, tails = data.shared(_means_and_tails, data.train, self.tail)
         self.start = tails.nan_to_num(torch.inf).amin(1)
         self.shape, self.log_scale = _fit_weibull(_log_moved(tails, self.start[:, None]))
+        if self.shape.isnan().all():
+            raise Skip("needs a class with three or more correctly classified training samples")
 
     def score(self, batch: Batch) -> Tensor:
         logits = batch.logits.double()

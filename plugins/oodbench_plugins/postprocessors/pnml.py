@@ -22,12 +22,11 @@ class PNML(Postprocessor):
         self.whiten = whitening(scatter, scatter.diagonal().max()).float()
 
     def score(self, batch: Batch) -> Tensor:
-        leverage = (
-            vector_norm(product(unit_features(batch).float(), self.whiten), dim=1, keepdim=True).double().square()
-        )
-        # The head is linear, so the logits of the unit feature follow from those of the feature.
+        # Both maps are linear, so what they give for the unit feature follows from the feature itself.
         length = vector_norm(batch.features, dim=1, keepdim=True).clamp(min=1e-12)
-        log_p = ((batch.logits - self.bias) / length + self.bias).log_softmax(1, dtype=torch.float64)
-        # p / (p + (1 − p)·p^κ), divided through by p, with 1 − κ = 1 / (1 + leverage).
-        bent: Tensor = 1 / (1 - log_p.expm1() * (-log_p / (1 + leverage)).exp())
-        return -bent.sum(1).log()
+        white = product(batch.features.float(), self.whiten)
+        leverage = (vector_norm(white, dim=1, keepdim=True).double() / length).square()
+        log_p = (batch.logits - self.bias).div_(length).add_(self.bias).log_softmax(1, dtype=torch.float64)
+        # A term p / (p + (1 − p)·p^κ) is 1 / (1 + (1 − p)·p^(κ − 1)), where κ − 1 = −1 / (1 + leverage).
+        odds: Tensor = (log_p / -(1 + leverage)).exp_().mul_(log_p.expm1_().neg_())
+        return -odds.add_(1).reciprocal_().sum(1).log()

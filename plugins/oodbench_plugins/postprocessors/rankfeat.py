@@ -49,10 +49,10 @@ class RankRemoval(Probe):
 def _deflate(_layer: nn.Module, _inputs: Any, maps: Any) -> Tensor:
     if not isinstance(maps, Tensor) or maps.ndim != 4:
         raise Skip(NO_MAPS)
-    matrix = maps.flatten(2)
+    matrix = maps.flatten(2).double()
     wide = matrix.shape[2] > matrix.shape[1]
     tall = matrix.mT if wide else matrix
     # The top eigenvector of the smaller Gram matrix is the top singular vector, at a fraction of the cost of an SVD.
     vector = torch.linalg.eigh(tall.mT @ tall).eigenvectors[..., -1:]
     rest: Tensor = tall - tall @ vector @ vector.mT
-    return (rest.mT if wide else rest).reshape(maps.shape)
+    return (rest.mT if wide else rest).reshape(maps.shape).to(maps.dtype)

@@ -10,7 +10,7 @@ class SHE(Postprocessor):
     """The inner product with the predicted class's mean over correctly classified training features."""
 
     paper = "Zhang et al. 2023"
-    needs = ("features", "logits", "train")
+    needs = ("features", "logits", "train", "targets")
 
     def fit(self, data: Reference) -> None:
         patterns, self.seen = data.shared(correct_means, data.train, "features")

@@ -172,5 +172,9 @@ class TestAClassThatIsNeverPredictedCorrectly:
     def test_openmax_gives_its_logit_to_the_unknown_class(self):
         assert_close(scores("openmax", self.DATA, [[0, 0, 9]]), [np.log(3) - 9])
 
+    def test_openmax_is_skipped_if_no_class_has_a_tail(self):
+        with pytest.raises(Skip, match="three or more"):
+            fitted("openmax", reference(TRAIN[:2], LABELS[:2]))
+
     def test_klm_has_no_template_for_it(self):
         assert len(fitted("klm", self.DATA).log_templates) == 2

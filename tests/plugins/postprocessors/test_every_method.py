@@ -23,7 +23,7 @@ from tests.plugins.postprocessors.support import (
     scores,
 )
 
-OF_A_CLASSIFIER = {"features", "logits", "head", "train"}
+OF_A_CLASSIFIER = {"features", "logits", "head", "train", "targets"}
 CACHED = [name for name in CLASSES if set(method(name).needs) <= OF_A_CLASSIFIER and not method(name).probes()]
 FEW = TRAIN[:600], LABELS[:600]
 
