@@ -148,7 +148,7 @@ class Contest:
         sets = contender.values[metric][weights > 0].mean(axis=1)
         low, high = interval(runs.mean(), standard_error(deviations), self.size(weights))
         over_seeds = float(runs.std(ddof=1)) if len(runs) > 1 else None
-        over_sets = float(sets.std()) if len(sets) > 1 else None
+        over_sets = float(sets.std(ddof=1)) if len(sets) > 1 else None
         return Mean(float(runs.mean()), float(low), float(high), over_seeds, over_sets)
 
     def difference(self, first: Contender, second: Contender, metric: str, weights: Floats) -> Difference:

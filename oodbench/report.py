@@ -75,7 +75,7 @@ class _Gallery:
         return {
             "set": printable(info.name),
             "id": printable(str(info.arrays["ids"][index])),
-            "score": f"{entry.scores[key][index]:.4g}",
+            "score": f"{entry.scores[key][index]:.6g}",
             "picture": picture,
         }
 
@@ -100,7 +100,7 @@ def _flagged(results: Results, entry: Entry) -> list[Json | None] | None:
             "count": int((scores < threshold95(entry.instance_scores[ID_TEST])).sum()),
             "of": len(scores),
             "rows": [
-                {name: f"{value:.4g}" if name == "score" else printable(str(value)) for name, value in record.items()}
+                {name: f"{value:.6g}" if name == "score" else printable(str(value)) for name, value in record.items()}
                 for record in records
             ],
         }

@@ -10,6 +10,7 @@ import textwrap
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 from tabulate import tabulate
@@ -18,8 +19,7 @@ from oodbench.errors import UserError, suggest
 from oodbench.ranking import Contender, Contest, Mean, Standing, is_whole, runs_of
 from oodbench.results import Results
 from oodbench.text import for_csv, for_latex, for_markdown, printable
-from oodbench.uncertainty.intervals import Floats
-from oodbench.versioned import plain
+from oodbench.versioned import jsonable
 
 WIDTH = 100
 
@@ -38,10 +38,15 @@ def render(results: Results, format: str = "table") -> str:
     return FORMATS[format](results)
 
 
-def grid(columns: Sequence[Column], style: str = "simple", escape: Callable[[str], str] = printable) -> str:
-    rows = list(zip(*([escape(cell) for cell in column.cells] for column in columns), strict=True))
-    headers, aligns = [escape(column.header) for column in columns], [column.align for column in columns]
-    return tabulate(rows, headers, style, disable_numparse=True, colalign=aligns) if rows else ""
+def grid(columns: Sequence[Column], style: str = "plain", escape: Callable[[str], str] = printable) -> str:
+    """The columns in one of tabulate's styles."""
+    if not columns[0].cells:
+        return ""
+    cells = [[escape(cell) for cell in (column.header, *column.cells)] for column in columns]
+    if style == "plain":  # as ordinary rows, the headers escape tabulate's padding
+        cells = [[header, "-" * max(map(len, (header, *rest))), *rest] for header, *rest in cells]
+    rows, aligns = list(zip(*cells, strict=True)), [column.align for column in columns]
+    return tabulate(rows, () if style == "plain" else "firstrow", style, disable_numparse=True, colalign=aligns)
 
 
 def _figure(value: float | None) -> str:
@@ -56,10 +61,7 @@ def _with_seeds(mean: Mean) -> str:
     return _figure(mean.value) + ("" if mean.over_seeds is None else f" ±{mean.over_seeds:.2f}")
 
 
-def _with_bounds(contest: Contest, contender: Contender, metric: str, weights: Floats | None) -> str:
-    if weights is None:
-        return ""
-    mean = contest.mean(contender, metric, weights)
+def _with_bounds(mean: Mean) -> str:
     return f"{_figure(mean.value)} ({_bounds(mean)})"
 
 
@@ -70,14 +72,14 @@ def _rank_range(standing: Standing) -> str:
 class Ranking:
     """The ranking's title, columns and notes, before any markup."""
 
-    def __init__(self, results: Results) -> None:
+    def __init__(self, results: Results, narrow: bool = False) -> None:
         self.contest = Contest.of(results)
         self.standings = self.contest.standings()
         models = {entry.model for entry in results.entries}
         self.title = results.benchmark + (f" on {next(iter(models))}" if len(models) == 1 else "")
         self.title += " (PARTIAL)" if results.partial else ""
         self.names = self._names(several_models=len(models) > 1)
-        self.figures = [column for column in self._figures() if any(column.cells)]
+        self.figures = [column for column in self._figures(narrow) if any(column.cells)]
         self.notes = [*(f"Partial: {reason}" for reason in results.partial), *self._legend(), *unranked(results)]
 
     def _names(self, several_models: bool) -> list[Column]:
@@ -87,7 +89,7 @@ class Ranking:
         methods = Column("Method", [standing.contender.postprocessor for standing in self.standings], "left")
         return [Column("#", ranks), *[models] * several_models, methods]
 
-    def _figures(self) -> list[Column]:
+    def _figures(self, narrow: bool) -> list[Column]:
         if not self.standings:
             return []
         contest, contenders = self.contest, [standing.contender for standing in self.standings]
@@ -97,19 +99,25 @@ class Ranking:
             Column("AUROC", [_with_seeds(mean) for mean in aurocs]),
             Column("95% CI", [_bounds(mean) for mean in aurocs]),
             Column("σ sets", ["" if mean.over_sets is None else f"{mean.over_sets:.1f}" for mean in aurocs]),
+            *(self._group(group, narrow) for group in contest.groups if len(contest.groups) > 1),
             Column("FPR95-in", [_with_seeds(mean) for mean in fprs]),
             Column("95% CI", [_bounds(mean) for mean in fprs]),
             Column("ID acc.", [_figure(contender.id_accuracy) for contender in contenders]),
         ]
         if len(contest.sets) > 1:
             columns.append(Column("Ranks", [_rank_range(standing) for standing in self.standings]))
-        for group in contest.groups if len(contest.groups) > 1 else ():
-            weights = contest.weights(groups=[group])
-            columns.append(Column(f"{group} AUROC", [_with_bounds(contest, c, "auroc", weights) for c in contenders]))
         for header, metric in _VARIANTS.items():
-            cells = [_with_bounds(contest, c, metric, contest.weights_for(c, metric)) for c in contenders]
-            columns.append(Column(header, cells))
+            columns.append(Column(header, [self._variant(contender, metric) for contender in contenders]))
         return columns
+
+    def _group(self, group: str, narrow: bool) -> Column:
+        weights = self.contest.weights(groups=[group])
+        means = [self.contest.mean(standing.contender, "auroc", weights) for standing in self.standings]
+        return Column(group, [_figure(mean.value) if narrow else _with_bounds(mean) for mean in means])
+
+    def _variant(self, contender: Contender, metric: str) -> str:
+        weights = self.contest.weights_for(contender, metric)
+        return "" if weights is None else _with_bounds(self.contest.mean(contender, metric, weights))
 
     def _legend(self) -> list[str]:
         if not self.standings:
@@ -117,6 +125,7 @@ class Ranking:
         sets, headers = len(self.contest.sets), {column.header for column in self.figures}
         sentences = {
             f"Percent; the mean over {sets} OOD sets.": sets > 1,
+            f"AUROC by group: {', '.join(self.contest.groups)}.": len(self.contest.groups) > 1,
             "FPR95-in: OOD accepted when 95% of ID is kept.": True,
             "95% CI: sampling of the test data.": True,
             "±: standard deviation over seeds.": any(s.auroc.over_seeds is not None for s in self.standings),
@@ -143,21 +152,24 @@ def unranked(results: Results) -> list[str]:
     for runs in runs_of(results):
         for run in (run for run in runs if not is_whole([run])):
             name = run.name if all(not is_whole([other]) for other in runs) else f"{run.name} (seed {run.seed})"
-            reasons = [f"on {key}: {reason}" for key, reason in run.failures.items()] or [str(run.outcome("")[1])]
-            for reason in reasons:
+            reasons = [reason if key in reason else f"on {key}: {reason}" for key, reason in run.failures.items()]
+            for reason in reasons or [str(run.outcome("")[1])]:
                 names["Skipped" if run.status == "skipped" else "Failed", reason][name] = None
     return [f"{status} {', '.join(found)}: {reason}" for (status, reason), found in sorted(names.items())]
 
 
 def _as_table(results: Results) -> str:
     """Columns that do not fit the width continue in a block below."""
-    ranking = Ranking(results)
+    ranking = Ranking(results, narrow=True)
     blocks: list[list[Column]] = []
-    for column in ranking.figures:
-        if blocks and (column.header == "95% CI" or _width([*blocks[-1], column]) <= WIDTH):
-            blocks[-1].append(column)
+    # An interval stays with the figure before it.
+    starts = [place for place, column in enumerate(ranking.figures) if column.header != "95% CI"]
+    for start, end in pairwise([*starts, None]):
+        together = ranking.figures[start:end]
+        if blocks and _width([*blocks[-1], *together]) <= WIDTH:
+            blocks[-1] += together
         else:
-            blocks.append([*ranking.names, column])
+            blocks.append([*ranking.names, *together])
     notes = (
         textwrap.fill(printable(note), WIDTH, subsequent_indent="  ", break_on_hyphens=False) for note in ranking.notes
     )
@@ -165,8 +177,7 @@ def _as_table(results: Results) -> str:
 
 
 def _width(columns: Sequence[Column]) -> int:
-    # tabulate pads a header by two, and puts two spaces between columns.
-    return sum(max(len(column.header) + 2, *map(len, column.cells)) + 2 for column in columns) - 2
+    return max(map(len, grid(columns).splitlines()))
 
 
 def _as_markdown(results: Results) -> str:
@@ -195,7 +206,7 @@ def as_html(results: Results) -> str:
 
 
 def _as_json(results: Results) -> str:
-    return json.dumps(results.rows, indent=2, default=plain)
+    return json.dumps(results.rows, indent=2, default=jsonable)
 
 
 def _as_csv(results: Results) -> str:
@@ -213,7 +224,7 @@ def _flat(row: dict[str, Any]) -> list[tuple[str, Any]]:
         if name.endswith("_interval"):
             cells += zip((name.replace("interval", end) for end in ("low", "high")), value, strict=True)
         elif isinstance(value, dict):
-            cells.append((name, json.dumps(value, default=plain)))
+            cells.append((name, json.dumps(value, default=jsonable)))
         else:
             cells.append((name, for_csv(value) if isinstance(value, str) else value))
     return cells

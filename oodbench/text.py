@@ -6,8 +6,8 @@ import hashlib
 import json
 import re
 
-# Control characters, line separators, marks that reorder text, and halves of surrogate pairs.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+from oodbench.progress import plain
+
 _LATEX = {
     **{mark: f"\\{mark}" for mark in "&%$#_{}"},
     **{mark: f"{{{mark}}}" for mark in "[]*"},  # at the start of a row, they would be arguments of the \\ before it
@@ -25,8 +25,8 @@ _LATEX = {
 
 
 def printable(text: str) -> str:
-    """With every character that a terminal would act on spelled out, as in `\\x1b`."""
-    return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+    """On one line, with every character that a terminal would act on spelled out, as in `\\x1b`."""
+    return plain(text).replace("\n", "\\n")
 
 
 def for_csv(text: str) -> str:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,11 +10,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from oodbench.cache import aside
 from oodbench.errors import DataError
-from oodbench.text import printable
 
 
-def plain(value: Any) -> Any:
+def jsonable(value: Any) -> Any:
     """What JSON holds in place of a NumPy value, a path or a date."""
     return value.tolist() if hasattr(value, "tolist") else str(value)
 
@@ -27,13 +26,8 @@ def write_document(path: Path, kind: str, version: int, content: dict[str, Any])
 
 def write_text(path: Path, text: str) -> None:
     """Write aside and rename, so that a failure leaves the earlier file whole."""
-    aside = path.with_name(f".{path.name}.{os.getpid()}")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        aside.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
-        aside.replace(path)
-    finally:
-        aside.unlink(missing_ok=True)
+    with aside(path) as draft:
+        draft.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
 
 
 def _layout(value: Any, margin: str = "\n") -> str:
@@ -44,7 +38,7 @@ def _layout(value: Any, margin: str = "\n") -> str:
         return "{" + inner + f",{inner}".join(members) + margin + "}"
     if isinstance(value, list) and value and isinstance(value[0], dict):
         return "[" + inner + f",{inner}".join(_layout(member, inner) for member in value) + margin + "]"
-    return json.dumps(value, separators=(",", ":"), default=plain)
+    return json.dumps(value, separators=(",", ":"), default=jsonable)
 
 
 @contextmanager
@@ -63,8 +57,8 @@ def read_document(path: Path, kind: str, version: int) -> Iterator[dict[str, Any
         first = error.errors()[0]
         parts = ".".join(map(str, first["loc"])), first["msg"].removeprefix("Value error, ")
         problem = ": ".join(filter(None, parts))
-        raise DataError(f"{path} is damaged: {printable(problem)}.") from error
+        raise DataError(f"{path} is damaged: {problem}.") from error
     except KeyError as error:
         raise DataError(f"{path} is damaged: {error} is missing.") from error
     except (ValueError, TypeError, AttributeError, RecursionError) as error:
-        raise DataError(f"{path} is damaged: {printable(str(error))}.") from error
+        raise DataError(f"{path} is damaged: {error}.") from error

@@ -27,7 +27,7 @@ def results_of(*entries, arrays=None, **changes):
         "command": "oodbench run pets",
         "created": "2026-01-02T03:04:05+00:00",
         "device": "cpu",
-        "precision": "float32",
+        "precision": "fp32",
         "versions": {"oodbench": "0.1.0"},
     }
     fields = {"benchmark": "pets", "fingerprint": "0123456789abcdef", "partial": [], "provenance": provenance}

@@ -21,7 +21,7 @@ def standings(*contenders):
 
 def test_seeds_are_averaged_over_sets_first():
     mean = standings(contender("x", [[70, 72], [80, 84], [90, 90]]))["x"].auroc
-    assert (mean.value, mean.over_seeds, mean.over_sets) == pytest.approx((81, 2**0.5, np.std([71, 82, 90])))
+    assert (mean.value, mean.over_seeds, mean.over_sets) == pytest.approx((81, 2**0.5, np.std([71, 82, 90], ddof=1)))
 
 
 @pytest.mark.parametrize(

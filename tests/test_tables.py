@@ -19,7 +19,8 @@ def test_the_table_ranks_with_group_means_and_accuracy():
     table, aurocs = render(results), [row["auroc"] for row in results.rows[3:]]
     assert line_of(table, "strong").split()[:3] == ["1", "strong", f"{np.mean(aurocs):.2f}"]
     assert "91.50" in line_of(table, "weak")
-    assert f"{np.mean(aurocs[:2]):.2f} (" in table
+    assert f"{np.mean(aurocs[:2]):.2f}" in line_of(table, "strong").split()
+    assert f"{np.mean(aurocs[:2]):.2f} (" in render(results, "markdown")
     assert not {"±", "≈"} & set(table)
 
 
@@ -29,7 +30,7 @@ def test_many_groups_seeds_and_models_fit_the_terminal():
     entries = [entry_of(scores_of(1, seed, sets), "instance-knn", m, seed, True) for m in models for seed in (0, 1)]
     table = render(results_of(*entries))
     assert max(map(len, table.splitlines())) <= 100
-    assert all(f"group-{i} AUROC" in table for i in range(7))
+    assert all(f"  group-{i}" in table for i in range(7))
     assert "≈1" in table
 
 

@@ -15,7 +15,7 @@ jobs:
   build:
     name: Check the entries and build the site
     runs-on: ubuntu-latest
-    timeout-minutes: 10
+    timeout-minutes: 20
     steps:
       - uses: actions/checkout@v5
         with:
@@ -23,10 +23,7 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
-      - name: Install, without the libraries that only a run needs
-        run: |
-          pip install click jinja2 numpy pydantic rich scipy
-          pip install --no-deps .
+      - run: pip install .
       - run: oodbench leaderboard build --out site
       - uses: actions/upload-pages-artifact@v4
         with:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import math
 import shlex
 from itertools import pairwise
@@ -16,7 +15,6 @@ from oodbench.leaderboard.schema import Listing, OodResult, Recipe, ScoredSet
 from oodbench.ranking import Contender, is_whole, runs_of
 from oodbench.results import ID_TEST, Entry, Results, SetInfo
 from oodbench.uncertainty.bootstrap import pack
-from oodbench.versioned import plain
 
 
 def listings_of(results: Results) -> list[Listing]:
@@ -64,28 +62,21 @@ def _listing(results: Results, runs: list[Entry]) -> Listing:
 
 
 def _recipe(results: Results, runs: list[Entry]) -> Recipe:
-    provenance = results.provenance
-    words = [part for word in shlex.split(provenance.get("command") or "") for part in _split_option(word)]
-    # The spec is the one word after `run` that is neither an option nor an option's value.
-    loose = [word for before, word in pairwise(words) if not word.startswith("--") and not _takes_value(before)]
-    model = provenance.get("spec", {}).get("models", {}).get(runs[0].model)
+    words = shlex.split(results.provenance.get("command", ""))  # oodbench run SPEC, then options
+    origin = runs[0].provenance
+    model = origin.get("model", {}).get("spec")
     if isinstance(model, dict):
         model = {key: value for key, value in model.items() if key != "postprocessors"}
-    return Recipe(
-        spec=_portable(loose[-1]) if len(loose) > 1 else results.benchmark,
-        plugins=[_portable(word) for before, word in pairwise(words) if before == "--plugin"],
-        precision=str(provenance.get("precision", "float32")),
-        model=_portable(json.loads(json.dumps(model, default=plain))),
-        params=_portable(json.loads(json.dumps([run.params for run in runs], default=plain))),
-    )
-
-
-def _split_option(word: str) -> list[str]:
-    return word.split("=", 1) if word.startswith("--") else [word]
-
-
-def _takes_value(word: str) -> bool:
-    return word.startswith("--") and word != "--skip-missing"
+    recipe = {
+        "spec": words[2] if words else results.benchmark,
+        "plugins": [word for option, word in pairwise(words) if option == "--plugin"],
+        "precision": results.provenance.get("precision", "fp32"),
+        "model": model,
+        "weights": [run.provenance.get("weights", "") for run in runs],
+        "postprocessor": origin.get("postprocessor", {}),
+        "params": [run.params for run in runs],
+    }
+    return Recipe(**_portable(recipe))
 
 
 def _portable(value: Any) -> Any:

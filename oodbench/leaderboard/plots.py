@@ -67,9 +67,10 @@ def _heat_map(contest: Contest, contenders: Sequence[Contender], names: Sequence
     aurocs = np.array([contender.values["auroc"].mean(axis=1) for contender in contenders])
     figure = Figure((0.6 + 0.6 * aurocs.shape[1], 0.4 + 0.28 * len(names)))
     axes = figure.subplots()
-    image = axes.imshow(aurocs, cmap="Blues", aspect="auto")
+    axes.imshow(aurocs, cmap="Blues", aspect="auto")
+    dark = aurocs.min() + 0.6 * np.ptp(aurocs)
     for (row, column), auroc in np.ndenumerate(aurocs):
-        axes.text(column, row, f"{auroc:.1f}", ha="center", va="center", color="w" if image.norm(auroc) > 0.6 else "k")
+        axes.text(column, row, f"{auroc:.1f}", ha="center", va="center", color="w" if auroc > dark else "k")
     axes.set_xticks(range(aurocs.shape[1]), [printable(ood.name) for ood in contest.sets], rotation=40, ha="right")
     axes.set_yticks(range(len(names)), names)
     axes.set_title("AUROC (%)")
@@ -114,6 +115,7 @@ def _histograms(entries: dict[str, Entry], info: SetInfo) -> Figure:
                 hatch=hatch,
             )
         axes.set_xlabel(name)
+        axes.locator_params(axis="x", nbins=3)
     panels[0].set_ylabel("Samples (%)")
-    panels[0].legend(panels[0].patches, ["ID", _title(info, entries)], frameon=False)
+    figure.legend(panels[0].patches, ["ID", _title(info, entries)], loc="outside lower center", ncols=2, frameon=False)
     return figure

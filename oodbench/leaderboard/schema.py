@@ -44,6 +44,8 @@ class Recipe(Record):
     plugins: list[str]
     precision: str
     model: Any  # as the spec gives it
+    weights: list[str]  # their fingerprint in each run
+    postprocessor: dict[str, str | None]  # its plugin, package, version and source digest
     params: list[dict[str, Any]]  # the postprocessor's, in each run
 
 
@@ -84,7 +86,7 @@ class Listing(Record):
         """Put together here and quoted, so that a file cannot offer its reader any other program to paste."""
         spec = f"./{self.recipe.spec}" if self.recipe.spec.startswith("-") else self.recipe.spec
         options = [("--only", self.postprocessor), *(("--plugin", plugin) for plugin in self.recipe.plugins)]
-        if self.recipe.precision != "float32":
+        if self.recipe.precision != "fp32":
             options.append(("--precision", self.recipe.precision))
         return shlex.join(["oodbench", "run", spec, *(word for option in options for word in option)])
 

@@ -99,6 +99,7 @@ def _entry(listing: Listing) -> Json:
     recipe, runs = listing.recipe, len(listing.seeds)
     params = [json.dumps(params, ensure_ascii=False) for params in recipe.params if params]
     facts = {
+        "Code": ", ".join(f"{label} {fact}" for label, fact in recipe.postprocessor.items() if fact),
         "Parameters": "; ".join(params if len(set(params)) > 1 else params[:1]),
         "Model": json.dumps(recipe.model, ensure_ascii=False) if recipe.model else "",
         "Seeds": ", ".join(map(str, listing.seeds)) or "none affects it",

@@ -84,7 +84,7 @@ class _Drawn:
         positions = [
             row.searchsorted(rank, "right") for row, rank in zip(self.before, ranks.astype(np.int32), strict=True)
         ]
-        return self.scores.take(np.array(positions) - 1)
+        return np.asarray(self.scores[np.array(positions) - 1])
 
     def share_before(self, positions: NDArray[np.intp]) -> Scores:
         return np.asarray(self.before[np.arange(len(positions)), positions] / self.count)

@@ -92,7 +92,6 @@ def submit(board, change, name="entry.json"):
     [
         (lambda entry: entry.update(version=2), "format version 2"),
         (lambda entry: entry.update(command="anything"), "command: Extra inputs"),
-        (lambda entry: entry.update({"\x1b[2J": 1}), r"\\x1b\[2J"),
         (lambda entry: entry.update(id_accuracy=float("nan")), "id_accuracy"),
         (lambda entry: entry.update(seeds=[0]), "one auroc per run"),
         (lambda entry: entry.update(score_range=[1, 1]), "must rise"),

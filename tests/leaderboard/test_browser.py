@@ -132,6 +132,7 @@ def test_a_lower_fpr_ranks_higher(page, visit):
 def test_without_species_mos_overtakes_c_pepr(page, visit):
     visit("PEPR on ImageNet")
     assert order(page).index("C-PEPR") < order(page).index("MOS")
+    assert page.locator("#ranking tr", has_text="82.42").locator("td").nth(-2).inner_text() == "13.2"  # as published
     page.get_by_role("checkbox", name="species").uncheck()
     assert order(page).index("MOS") < order(page).index("C-PEPR")
 

@@ -10,9 +10,9 @@ from tests.made_up import HOSTILE, hostile, pets
     ("typed", "shown"),
     [
         ("", "pets --only strong"),
-        ("oodbench run --out /home/me/out benchmarks/pets.yaml --only a,b", "benchmarks/pets.yaml --only strong"),
-        ("oodbench run --skip-missing '/home/me/my pets.yaml' --device=cpu", "'my pets.yaml' --only strong"),
-        ("oodbench run pets --plugin=/home/me/a.py --plugin b.py", "pets --only strong --plugin a.py --plugin b.py"),
+        ("oodbench run 'my pets.yaml' --only a,b", "'my pets.yaml' --only strong"),
+        ("oodbench run -odd.yaml", "./-odd.yaml --only strong"),
+        ("oodbench run pets --plugin a.py --plugin b.py", "pets --only strong --plugin a.py --plugin b.py"),
     ],
 )
 def test_the_command_keeps_only_what_decides_the_figures(typed, shown):
@@ -26,7 +26,8 @@ def test_a_name_is_one_word_of_the_command():
 
 def test_no_path_of_the_machine_and_no_sample_is_listed():
     model = {"checkpoint": "/home/me/best.ckpt", "heads": [{"path": r"C:\Users\me\head.npz"}], "name": "google/vit"}
-    results = pets(provenance={"spec": {"models": {"net": model}}, "spec_folder": "/home/me", "data_root": "/home/me"})
+    results = pets(provenance={"spec_folder": "/home/me", "data_root": "/home/me"})
+    results.entries[0].provenance = {"model": {"spec": model}, "postprocessor": {"package": "/home/me/mine.py"}}
     results.entries[0].params = {"text": "~/me/text.npy", "p": float("inf")}
     listing = listings_of(results)[0]
     assert listing.recipe.model == {"checkpoint": "best.ckpt", "heads": [{"path": "head.npz"}], "name": "google/vit"}

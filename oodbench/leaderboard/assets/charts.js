@@ -47,14 +47,16 @@ function legend(names) {
 }
 
 function rocChart(curves) {
-  const axis = (label) => ({ label, range: [0, 100] });
-  const chart = plot("ROC curves", axis("OOD accepted (%)"), axis("ID kept (%)"), (at) => [
-    svg("polyline", { class: "guide", points: `${at(0, 0)} ${at(100, 100)}` }),
+  // Below the point where every curve still hugs the axis there is nothing to see.
+  const floor = Math.max(0, ...SETTINGS.kept.filter((kept, place) => kept <= 80 && curves.every(({ roc }) => roc[place] <= 10)));
+  const across = { label: "OOD accepted (%)", range: [0, 100] };
+  const chart = plot("ROC curves", across, { label: "ID kept (%)", range: [floor, 100] }, (at) => [
+    svg("polyline", { class: "guide", points: `${at(floor, floor)} ${at(100, 100)}` }),
     svg("polyline", { class: "guide", points: `${at(0, 95)} ${at(100, 95)}` }),
     curves
       .map(({ roc }, series) => {
         const points = roc.map((accepted, place) => at(accepted / 10, SETTINGS.kept[place]));
-        return line([at(0, 0), ...points, at(100, 100)], series);
+        return line([at(0, floor), ...points.slice(SETTINGS.kept.indexOf(floor)), at(100, 100)], series);
       })
       .reverse(),
   ]);

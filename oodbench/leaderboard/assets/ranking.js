@@ -107,7 +107,7 @@ function rankingNotes({ page, rows, metric, chosen }) {
     [rows[0].level, "≈: cannot be told from the leader by a paired test, corrected for the number of entries."],
     [rows[0].mean.deviations && !rows[0].level && rows.length > 1, "The leader is clearly ahead of every other entry."],
     [chosen.length > 1, `Ranks: the range under equal weight per ${weightings(page).join(", per ")}, or with a group left out.`],
-    [true, "FPR95-in: OOD accepted when 95% of ID is kept."],
+    [rows[0].entry.sets[0].metrics.fpr95_in, "FPR95-in: OOD accepted when 95% of ID is kept."],
     [metric.endsWith("fpr95_out"), "FPR95-out: ID rejected when 95% of OOD is caught."],
     [lacking, `Not ranked, for want of this metric on a ticked set: ${counted(lacking, "entry", "entries")}.`],
     [!page.source, "Choose a method's name for the command that reproduces it."],

@@ -6,9 +6,9 @@ const average = (values) => sum(values) / values.length;
 const rootMeanSquare = (values) => Math.sqrt(average(values.map((value) => value * value)));
 const less = (first, second) => first.map((value, index) => value - second[index]);
 
-function deviation(values, lost = 0) {
+function deviation(values) {
   const centre = average(values);
-  return Math.sqrt(sum(values.map((value) => (value - centre) ** 2)) / (values.length - lost));
+  return Math.sqrt(sum(values.map((value) => (value - centre) ** 2)) / (values.length - 1));
 }
 
 const groupsOf = (page, chosen) => [...new Set(chosen.map((index) => page.sets[index].group.text))];
@@ -70,7 +70,7 @@ function meanOf(page, entry, metric, weights) {
   const mean = {
     runs,
     value: average(runs),
-    overSeeds: runs.length > 1 ? deviation(runs, 1) : null,
+    overSeeds: runs.length > 1 ? deviation(runs) : null,
     overSets: sets.length > 1 ? deviation(sets) : null,
   };
   if (!entry.sets[weights[0][0]].replicates?.[metric]) return mean;
@@ -79,7 +79,7 @@ function meanOf(page, entry, metric, weights) {
 }
 
 function errorOfGap(first, second, size) {
-  const seedError = (entry, runs) => (runs.length > 1 ? (entry.student * deviation(runs, 1)) / runs.length ** 0.5 : 0);
+  const seedError = (entry, runs) => (runs.length > 1 ? (entry.student * deviation(runs)) / runs.length ** 0.5 : 0);
   const paired = first.entry.model.text === second.entry.model.text && first.entry.seeds === second.entry.seeds;
   const seeds = paired
     ? [seedError(first.entry, less(first.mean.runs, second.mean.runs))]
