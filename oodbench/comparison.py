@@ -68,7 +68,8 @@ class Comparison:
             self.verdict: True,
             f"Each p above the last line is corrected for {len(self.parts)} tests.": bool(self.parts),
             f"The overall standard error is {self.overall.sampling_error:.2f} from the test data and "
-            f"{self.overall.seed_error:.2f} from the seeds.": self.overall.seed_error > 0,
+            f"{self.overall.seed_error:.2f} from the seeds, allowing for how few they are.": self.overall.seed_error
+            > 0,
             "The run is partial.": self.partial,
         }
         lines = (textwrap.fill(printable(note), WIDTH) for note, applies in notes.items() if applies)

@@ -129,7 +129,10 @@ class Ranking:
             "FPR95-in: OOD accepted when 95% of ID is kept.": True,
             "95% CI: sampling of the test data.": True,
             "±: standard deviation over seeds.": any(s.auroc.over_seeds is not None for s in self.standings),
-            "≈: cannot be told from the leader.": sum(standing.level for standing in self.standings) > 1,
+            "≈: cannot be told from the leader, given test data and seeds.": sum(
+                standing.level for standing in self.standings
+            )
+            > 1,
             "Ranks: under other ways of averaging the sets.": "Ranks" in headers,
             "FS: full spectrum, with the shifted sets counted as ID.": "FS AUROC" in headers,
         }

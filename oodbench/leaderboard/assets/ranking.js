@@ -104,7 +104,7 @@ function rankingNotes({ page, rows, metric, chosen }) {
     [true, `Percent; ${SETTINGS.metrics[metric].direction > 0 ? "higher" : "lower"} is better.`],
     [rows[0].mean.deviations, "Small figures and whiskers: the 95% interval for the sampling of test data."],
     [rows.some((row) => row.mean.overSeeds != null), "±: standard deviation over seeds."],
-    [rows[0].level, "≈: cannot be told from the leader by a paired test, corrected for the number of entries."],
+    [rows[0].level, "≈: cannot be told from the leader by a paired test that allows for the seeds and the number of entries."],
     [rows[0].mean.deviations && !rows[0].level && rows.length > 1, "The leader is clearly ahead of every other entry."],
     [chosen.length > 1, `Ranks: the range under equal weight per ${weightings(page).join(", per ")}, or with a group left out.`],
     [rows[0].entry.sets[0].metrics.fpr95_in, "FPR95-in: OOD accepted when 95% of ID is kept."],
