@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from oodbench import metrics as metrics
+    from oodbench import testing as testing
     from oodbench.batch import Batch as Batch
     from oodbench.contract import Dataset as Dataset
     from oodbench.contract import Download as Download
@@ -12,6 +13,9 @@ if TYPE_CHECKING:
     from oodbench.contract import Parameters as Parameters
     from oodbench.contract import Postprocessor as Postprocessor
     from oodbench.contract import Probe as Probe
+    from oodbench.deploy.detector import Detector as Detector
+    from oodbench.deploy.exporting import export as export
+    from oodbench.deploy.verdicts import Verdict as Verdict
     from oodbench.errors import DataError as DataError
     from oodbench.errors import MissingError as MissingError
     from oodbench.errors import Skip as Skip
@@ -25,6 +29,7 @@ if TYPE_CHECKING:
     from oodbench.images import IMAGE_SUFFIXES as IMAGE_SUFFIXES
     from oodbench.images import read_image as read_image
     from oodbench.linalg import product as product
+    from oodbench.memory.entry import evaluate as evaluate
     from oodbench.neighbours import Neighbours as Neighbours
     from oodbench.network import Head as Head
     from oodbench.network import Network as Network
@@ -46,11 +51,15 @@ __version__ = "0.1.0"
 _NAMES = {
     "batch": ["Batch"],
     "contract": ["Dataset", "Download", "Model", "Parameters", "Postprocessor", "Probe"],
+    "deploy.detector": ["Detector"],
+    "deploy.exporting": ["export"],
+    "deploy.verdicts": ["Verdict"],
     "errors": ["DataError", "MissingError", "Skip", "UserError", "suggest"],
     "files": ["digest_files", "digest_rows", "mix", "watch"],
     "hooks": ["hookimpl"],
     "images": ["IMAGE_SUFFIXES", "read_image"],
     "linalg": ["product"],
+    "memory.entry": ["evaluate"],
     "neighbours": ["Neighbours"],
     "network": ["Head", "Network", "Stage", "Task", "tap"],
     "outputs": ["Outputs"],
@@ -61,14 +70,15 @@ _NAMES = {
     "sources": ["Source"],
     "training": ["Training"],
 }
+_MODULES = ("metrics", "testing")
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}
 
 if not TYPE_CHECKING:
-    __all__ = [*_HOMES, "metrics"]
+    __all__ = [*_HOMES, *_MODULES]
 
     def __getattr__(name: str) -> Any:
-        if name == "metrics":
-            return import_module("oodbench.metrics")
+        if name in _MODULES:
+            return import_module(f"oodbench.{name}")
         if name not in _HOMES:
             raise AttributeError(f"module 'oodbench' has no attribute '{name}'")
         return getattr(import_module(f"oodbench.{_HOMES[name]}"), name)

@@ -1,6 +1,7 @@
 """The `oodbench` command. Each subcommand is a module with a `command`, imported only when it is needed."""
 
 import errno
+import io
 import os
 import sys
 from importlib import import_module
@@ -12,7 +13,7 @@ import oodbench
 from oodbench.errors import UserError
 from oodbench.progress import say
 
-COMMANDS = ("run", "check", "list", "fetch", "compare", "leaderboard", "cache")
+COMMANDS = ("run", "check", "list", "fetch", "compare", "leaderboard", "export", "detect", "plugin", "cache")
 BAD_INPUT, INTERRUPTED = 2, 130
 
 
@@ -49,3 +50,5 @@ def _in_words(error: OSError) -> str:
 @click.version_option(oodbench.__version__, prog_name="oodbench")
 def main() -> None:
     """Benchmark out-of-distribution detectors. Start with: oodbench run quickstart"""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # a pipe on Windows would refuse σ and users' own names

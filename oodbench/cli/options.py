@@ -25,6 +25,7 @@ overrides = click.option(
     "--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Override part of the spec; the run is then partial."
 )
 device = click.option("--device", default="auto", help="cpu, cuda, cuda:N or mps. By default the best at hand.")
+precision = click.option("--precision", default="fp32", help="Of the network: fp32 (the default), tf32, bf16 or fp16.")
 batch_size = click.option("--batch-size", type=COUNT, metavar="N", help="Samples per pass through the network.")
 
 _REQUEST = (
@@ -32,7 +33,7 @@ _REQUEST = (
     data_root,
     cache_dir,
     device,
-    click.option("--precision", default="fp32", help="Of the network: fp32 (the default), tf32, bf16 or fp16."),
+    precision,
     batch_size,
     click.option("--loaders", type=click.IntRange(min=0), metavar="N", help="Processes that decode images."),
     click.option("--only", multiple=True, metavar="A,B", help="Run just these postprocessors."),
