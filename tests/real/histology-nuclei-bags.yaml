@@ -20,12 +20,12 @@ ood:
     miniplaces: {dataset: bags, of: {dataset: folder, path: "{data_root}/miniplaces"}, seed: 5}
   hard:
     pcam-normal-only: {dataset: bags, of: {dataset: folder, path: "{data_root}/pcam-normal-only"}, seed: 6}
-    blur: {dataset: bags, of: {dataset: distorted, of: *test, blur: 1}, seed: 7}
-    stain: {dataset: bags, of: {dataset: distorted, of: *test, stain: 1.3}, seed: 8}
+    blur: {dataset: bags, of: {dataset: distorted, of: *test, blur: 1, cap: 300}, seed: 7}
+    stain: {dataset: bags, of: {dataset: distorted, of: *test, stain: 1.3, cap: 300}, seed: 8}
 models:
   attention-mil:
     model: attention-mil
-    backbone: {model: timm, name: resnet50.tv_in1k, preprocess: {size: 100, squash: true, augment: rotate-flip}}
+    backbone: {model: timm, name: resnet50.tv_in1k, preprocess: {size: 100, squash: true}}
     epochs: 2
-    views: 1
+    augment: false
 postprocessors: [msp, ebo, dice, knn, instance-knn]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Literal
 
@@ -84,16 +85,17 @@ def _header(name: str) -> str:
 def _from_header_on(path: Path, slide_headers: Sequence[str]) -> tuple[list[str], list[tuple[int, list[str]]]]:
     """The header is the first row that names the slide column. The rows below it come with their line numbers."""
     lines = read_lines(path)
-    for delimiter in DELIMITERS:
-        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-        try:
-            for cells in reader:
-                header = list(map(_header, cells))
-                if len(header) > 1 and set(header) & set(slide_headers):
-                    records = ((reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
-                    return header, [(line, cells) for line, cells in records if any(cells)]
-        except csv.Error as error:
-            raise DataError(f"{path}, line {reader.line_num}: {error}. Save it again as CSV.") from error
+    for (start, line), delimiter in product(enumerate(lines), DELIMITERS):
+        header = [_header(cell).strip('"') for cell in line.split(delimiter)]
+        if len(header) > 1 and set(header) & set(slide_headers):
+            # Strict, since a quote that is never closed would swallow the slides below it.
+            below = (f"{line}\n" for line in lines[start:])
+            reader = csv.reader(below, delimiter=delimiter, skipinitialspace=True, strict=True)
+            try:
+                (_, names), *records = ((start + reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
+            except csv.Error as error:
+                raise DataError(f"{path}, line {start + reader.line_num}: {error}. Check its quotes.") from error
+            return list(map(_header, names)), [(number, cells) for number, cells in records if any(cells)]
     raise DataError(
         f"{path} has no header with a column '{slide_headers[0]}'. Start it with `slide,patient,label,split`, "
         "or name your column: columns: {slide: NAME}."
