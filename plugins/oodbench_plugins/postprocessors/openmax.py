@@ -44,8 +44,12 @@ class OpenMax(Postprocessor):
 def _means_and_tails(outputs: Outputs, tail: int) -> tuple[Tensor, Tensor]:
     """Each class's mean logits when it is rightly predicted, and its largest distances to them, padded with NaN."""
     means, _ = correct_means(outputs, "logits")
-    chunks = [(columns, (rows - means[columns]).norm(dim=1)) for columns, rows in correct_rows(outputs, "logits")]
-    columns, distances = (torch.cat(parts) for parts in zip(*chunks, strict=True))
+    # Filled in place: thousands of small results, kept between large temporaries, would fragment the heap.
+    columns, distances, done = means.new_empty(len(outputs), dtype=torch.int64), means.new_empty(len(outputs)), 0
+    for classes, logits in correct_rows(outputs, "logits"):
+        place = slice(done, done := done + len(logits))
+        columns[place], distances[place] = classes, (logits - means[classes]).norm(dim=1)
+    columns = columns[:done]
     tails = means.new_full((len(means), tail), torch.nan)
     by_class = distances[columns.argsort()].split(columns.bincount(minlength=len(means)).tolist())
     for row, own in zip(tails, by_class, strict=True):

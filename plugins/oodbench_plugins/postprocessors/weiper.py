@@ -1,7 +1,8 @@
 """WeiPer: the feature seen through many random perturbations of the head."""
 
 from collections.abc import Callable, Iterable, Iterator
-from typing import Annotated
+from functools import reduce
+from typing import Annotated, Any
 
 import torch
 from pydantic import Field
@@ -59,22 +60,23 @@ class WeiPer(Postprocessor):
             directions = normalize(torch.randn(weight.shape, generator=generator).to(weight), dim=1)
             yield Head(weight + lengths * directions, self.head.bias)(batch.features)
 
-    def _usual(self, outputs: Outputs) -> list[dict[str, Tensor]]:
+    def _usual(self, outputs: Outputs) -> list[dict[str, Any]]:
         return [
             _mean_histogram(lambda: (batch.features for batch in outputs), self.bins),
             _mean_histogram(lambda: (logits for batch in outputs for logits in self._perturbed(batch)), self.bins),
         ]
 
 
-def _mean_histogram(chunks: Callable[[], Iterable[Tensor]], bins: int) -> dict[str, Tensor]:
-    extent = torch.stack(torch.cat([torch.stack(chunk.aminmax()) for chunk in chunks()]).aminmax())
+def _mean_histogram(chunks: Callable[[], Iterable[Tensor]], bins: int) -> dict[str, Any]:
+    lows, highs = zip(*(torch.stack(chunk.aminmax()).tolist() for chunk in chunks()), strict=True)
+    extent = min(lows), max(highs)
     if extent[0] == extent[1]:
         raise Skip("needs training features that vary")
-    total = torch.stack([_histograms(chunk, extent, bins).sum(0) for chunk in chunks()]).sum(0)
+    total = reduce(torch.add, (_histograms(chunk, extent, bins).sum(0) for chunk in chunks()))
     return {"range": extent, "mean": total / total.sum()}
 
 
-def _histograms(values: Tensor, extent: Tensor, bins: int) -> Tensor:
+def _histograms(values: Tensor, extent: tuple[float, float], bins: int) -> Tensor:
     """The share of each row's values in each bin. Values outside the range fall in none."""
     low, high = extent
     # The bins reach a little past the top of the range, so that the last one holds it.
