@@ -132,7 +132,11 @@ class Reference:
 
 
 def _mean(outputs: Outputs) -> Tensor:
-    return torch.stack([batch.features.sum(0, dtype=torch.float64) for batch in outputs]).sum(0) / len(outputs)
+    # A running sum: small results kept between large temporaries would fragment the heap.
+    total = torch.zeros_like(outputs.batch([0]).features[0], dtype=torch.float64)
+    for batch in outputs.batches(256):
+        total += batch.features.sum(0, dtype=torch.float64)
+    return total / len(outputs)
 
 
 def _moments(outputs: Outputs) -> dict[str, Any]:
