@@ -40,12 +40,15 @@ def _definitions(registry: Registry) -> Iterator[tuple[str, Schema]]:
     }
     yield "spec", {"title": "oodbench spec", **_object(keys, ["id", "ood", "models"])}
     yield "methods", _either({"const": "all"}, TEXT, _list(_ref("postprocessors")))
-    of_models = {"postprocessors": _ref("methods"), "expected_accuracy": {"type": "number"}}
+    spec_keys: dict[str, Schema] = {
+        "datasets": {"drop_shared": {"type": "boolean", "description": "Only for `tuning`."}},
+        "models": {"postprocessors": _ref("methods"), "expected_accuracy": {"type": "number"}},
+    }
     for kind, word in {"datasets": "dataset", "models": "model", "postprocessors": "use"}.items():
         known = []
         for name in sorted(registry.names(kind)):
             with suppress(BrokenPlugin):
-                extra = {word: TEXT} | (of_models if kind == "models" else {})
+                extra = {word: TEXT} | spec_keys.get(kind, {})
                 yield f"{kind}.{name}", _parameters(registry.find(kind, name).load(), extra)
                 known.append(name)
         yield kind, _choice(kind, word, known)

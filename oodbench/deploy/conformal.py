@@ -33,5 +33,5 @@ def threshold(ascending: Values, keep: float) -> float:
 
 
 def p_values(ascending: Values, scores: Values) -> Values:
-    """For each score, an upper bound on the chance that an ID sample scores as low."""
+    """For each score. An ID sample gets a value of p or less with a chance of at most p."""
     return np.asarray((1 + np.searchsorted(ascending, scores, side="right")) / (len(ascending) + 1))

@@ -106,7 +106,9 @@ def _narrowed(spec: Spec, model: str | None) -> Spec:
         raise UserError(f"{problem}. {suggest(model or '', (entry.name for entry in spec.models))}")
     if broken := models[0].broken or models[0].methods[0].broken:
         raise UserError(broken)
-    sets = {key: entry for key, entry in spec.sets.items() if key in (*FITTED_ON, CALIBRATION, TEST)}
+    # The test sets decide what `drop_shared` leaves of the tuning set, and so which values are chosen.
+    whole = any(entry.drop_shared for entry in spec.sets.values())
+    sets = {key: entry for key, entry in spec.sets.items() if whole or key in (*FITTED_ON, CALIBRATION, TEST)}
     return replace(spec, sets=sets, models=models, seeds=spec.seeds[:1])
 
 

@@ -20,7 +20,7 @@ class Verdict:
     verdict: Literal["id", "ood", "error"]
     prediction: str | None = None  # the class, if the model predicts one
     score: float | None = None  # higher means ID
-    p_value: float | None = None  # at most this share of ID data scores as low
+    p_value: float | None = None  # about this share of ID data scores as low
     error: str | None = None
 
 

@@ -126,6 +126,15 @@ def test_tuned_values_are_the_ones_exported(features_spec, tmp_path):
     assert oodbench.export(features_spec, "knn", tmp_path / "d").postprocessor.k == 2
 
 
+def test_tuning_leaves_out_what_it_does_in_a_run(features_spec, tmp_path, capsys):
+    ood = features_spec["ood"]["far"]["flat"]
+    features_spec["id"]["val"] = features_spec["id"]["train"] | {"cap": 9}
+    features_spec["tuning"] = ood | {"drop_shared": True}
+    ood["cap"] = 10
+    oodbench.export(features_spec, "ebo", tmp_path / "d")
+    assert "left out 10 samples" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("role", ["id.train", "id.val", "tuning"])
 def test_a_calibration_set_that_fitting_saw_is_refused(features_spec, tmp_path, role):
     ids = features_spec["id"]

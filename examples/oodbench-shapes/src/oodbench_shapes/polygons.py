@@ -7,11 +7,11 @@ from PIL import Image, ImageDraw
 
 from oodbench import Dataset, Samples
 
-SIDE, SMOOTHING = 16, 4
+SIDE, SMOOTHING, NOISE = 16, 4, 10
 
 
 class Polygons(Dataset):
-    """Regular polygons, slightly turned and moved. A picture's class is its number of corners."""
+    """Regular polygons under noise, slightly turned and moved. A picture's class is its number of corners."""
 
     corners: list[int]
     count: int = 300
@@ -32,4 +32,4 @@ def _draw(corners: int, rng: np.random.RandomState) -> np.typing.NDArray[np.uint
     circle = tuple(side * rng.uniform([0.47, 0.47, 0.38], [0.53, 0.53, 0.45]))
     image = Image.new("L", (side, side))
     ImageDraw.Draw(image).regular_polygon(circle, corners, rng.uniform(0, 20), fill=255)
-    return np.asarray(image.reduce(SMOOTHING))
+    return np.clip(rng.normal(np.asarray(image.reduce(SMOOTHING)), NOISE), 0, 255).astype(np.uint8)

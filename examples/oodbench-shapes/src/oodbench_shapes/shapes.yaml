@@ -1,14 +1,14 @@
 name: shapes
-description: Triangles, squares and pentagons against polygons that the model never saw.
+description: Triangles, squares and discs against polygons that the model never saw.
 id:
-  train: {dataset: polygons, corners: [3, 4, 5], count: 600, seed: 1}
-  calibration: {dataset: polygons, corners: [3, 4, 5], seed: 2}
-  test: {dataset: polygons, corners: [3, 4, 5], seed: 3}
+  train: {dataset: polygons, corners: [3, 4, 60], count: 600, seed: 1}
+  calibration: {dataset: polygons, corners: [3, 4, 60], seed: 2}
+  test: {dataset: polygons, corners: [3, 4, 60], seed: 3}
 ood:
   near:
     hexagons: {dataset: polygons, corners: [6], seed: 4}
   far:
-    discs: {dataset: polygons, corners: [60], seed: 5}
+    pentagons: {dataset: polygons, corners: [5], seed: 5}
 models:
   perceptron: {model: perceptron}
 postprocessors: [margin, msp, knn]
