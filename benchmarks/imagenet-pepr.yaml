@@ -1,4 +1,5 @@
 # The protocol of Yang et al. (2023), with the ten rows of its table. The heads' defaults are the paper's too.
+# It needs https://storage.googleapis.com/bit_models/BiT-S-R101x1.npz in the data root.
 # NINCO's authors found ImageNet objects in 57% of a sample of Species; imagenet.yaml lists the cleaned sets.
 name: imagenet-pepr
 id:
