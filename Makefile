@@ -7,7 +7,7 @@ demo: .venv/.demo
 	$(BIN)/oodbench run quickstart
 
 test: .venv/.dev
-	$(BIN)/pytest -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

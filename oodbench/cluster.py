@@ -56,7 +56,7 @@ class Pool:
 
     @contextmanager
     def opened(self) -> Iterator[None]:
-        self.folder.mkdir()
+        self.folder.mkdir(exist_ok=True)
         try:
             yield
         finally:

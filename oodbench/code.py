@@ -18,6 +18,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from oodbench.cache import key_of
+from oodbench.contract import Parameters
 from oodbench.files import watch
 
 # By the object that was imported, since code that is edited on disk goes on running as it was loaded.
@@ -55,6 +56,8 @@ def _own_hash(owner: Any, is_subject: bool, files: dict[str, bytes]) -> str:
     top = name.partition(".")[0]
     if top in sys.stdlib_module_names or (top == "oodbench" and not is_subject):
         return ""
+    if not is_subject and is_installed(top) and not issubclass(owner, Parameters):
+        return version_of(top)
     origin = getattr(sys.modules.get(name), "__file__", None)
     # What is defined inside a function can hold values that its source does not show.
     if not origin or not origin.endswith(".py") or "<" in getattr(owner, "__qualname__", ""):

@@ -14,8 +14,9 @@ from oodbench import progress
 from oodbench.errors import UserError, suggest
 
 PRECISIONS = {"fp32": None, "tf32": None, "bf16": torch.bfloat16, "fp16": torch.float16}
-# Input values per batch. A CPU is fastest while the activations fit its cache: 8 images of 224 px.
-CPU_BATCH_VALUES = 8 * 3 * 224 * 224
+# Batches are measured in images of 224 px. A CPU is fastest while each thread's activations fit its cache.
+IMAGE_VALUES = 3 * 224 * 224
+IMAGES_PER_THREAD, IMAGES_PER_GPU = 2, 128
 
 
 def cores() -> int:
@@ -60,7 +61,8 @@ class Hardware:
         return f"cuda ({torch.cuda.get_device_name(self.device)})" if self.device.type == "cuda" else self.device.type
 
     def samples_per_batch(self, values_per_sample: int) -> int:
-        budget = CPU_BATCH_VALUES * (1 if self.device.type == "cpu" else 16)
+        images = IMAGES_PER_THREAD * torch.get_num_threads() if self.device.type == "cpu" else IMAGES_PER_GPU
+        budget = images * IMAGE_VALUES
         return self.batch_size or max(1, min(1024, budget // max(1, values_per_sample)))
 
     def autocast(self) -> AbstractContextManager[Any]:

@@ -15,6 +15,18 @@ TESTED = ("test", "shifted", "ood")
 STRAY_SHARE = 0.01
 
 
+def drop_shared(specs: Mapping[str, SetSpec], sets: dict[str, Samples]) -> list[str]:
+    """If the spec asks for it, take out of `tuning` the samples that it may not share, and say how many."""
+    if "tuning" not in sets or not specs["tuning"].drop_shared:
+        return []
+    others = [samples.digests for key, samples in sets.items() if specs[key].role in ("val", *TESTED)]
+    shared = np.isin(sets["tuning"].digests, np.concatenate(others) if others else [])
+    if not shared.any() or shared.all():
+        return []
+    sets["tuning"] = sets["tuning"].take(~shared)
+    return [f"tuning: left out {shared.sum():,} samples that id.val or a test set holds too."]
+
+
 def find_overlaps(specs: Mapping[str, SetSpec], sets: Mapping[str, Samples]) -> list[str]:
     """A warning for each overlap. One that would let test data steer a choice is an error."""
     warnings, faults = [], []

@@ -1,6 +1,7 @@
 """`--set key=value`."""
 
 import copy
+from difflib import get_close_matches
 from typing import Any
 
 from oodbench.document import Document, Place
@@ -41,7 +42,7 @@ def _assign(node: Any, path: str, value: Any, place: Place, create: bool) -> lis
             places.append((*place, key))
             continue
         if create and name != "*" and node.get(key) is None:
-            if "." in rest and key not in node:
+            if key not in node and ("." in rest or get_close_matches(key, node, cutoff=0.7)):
                 raise LookupError(f"there is no '{key}'. {suggest(key, node)}")
             node[key] = {}
         places += _assign(node[key], rest, value, (*place, key), create and name != "*")

@@ -13,7 +13,7 @@ from oodbench.cache import key_of
 from oodbench.contract import Parameters
 from oodbench.errors import DataError, MissingError, UserError
 from oodbench.files import watch
-from oodbench.overlaps import TESTED, find_overlaps
+from oodbench.overlaps import TESTED, drop_shared, find_overlaps
 from oodbench.registry import explain
 from oodbench.samples import Samples
 from oodbench.selection import select
@@ -79,7 +79,11 @@ def make_plan(spec: Spec, limit: int | None = None) -> Plan:
             remedy = "Put it there, or correct the path in the spec."
             plan.missing[f"models.{model.name}"] = MissingError("A file of the model", absent, remedy)
     _refuse_mixed(plan.sets, spec)
-    plan.warnings += [*spec.registry.complaints(), *find_overlaps(spec.sets, plan.sets)]
+    plan.warnings += [
+        *spec.registry.complaints(),
+        *drop_shared(spec.sets, plan.sets),
+        *find_overlaps(spec.sets, plan.sets),
+    ]
     return plan
 
 

@@ -34,6 +34,7 @@ class SetSpec:
     group: str | None
     dataset: Dataset
     raw: Any
+    drop_shared: bool = False  # for `tuning`: leave out what other sets hold too, instead of refusing it
 
 
 @dataclass(frozen=True)
@@ -144,7 +145,10 @@ def _sets(build: Builder, raw: dict[str, Any]) -> dict[str, SetSpec]:
     if raw.get("tuning") is not None:
         if "id.val" not in sets:
             raise build.document.error(("tuning",), "is compared with `id.val`, which the spec lacks. Add it.")
-        add("tuning", raw["tuning"], "tuning")
+        entry = dict(raw["tuning"]) if isinstance(raw["tuning"], dict) else raw["tuning"]
+        drop = entry.pop("drop_shared", False) if isinstance(entry, dict) else False
+        add("tuning", entry, "tuning")
+        sets["tuning"] = replace(sets["tuning"], drop_shared=build.value(bool, drop, ("tuning", "drop_shared")))
     for group, entries in build.mapping(raw["ood"], ("ood",), example="{GROUP: {NAME: {dataset: ...}}}").items():
         for name, entry in named(entries, "ood", group).items():
             add("ood", entry, "ood", group, name)

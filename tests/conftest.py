@@ -44,3 +44,12 @@ def write_spec(tmp_path):
         return tmp_path / name
 
     return write
+
+
+@pytest.fixture
+def work(tmp_path_factory, monkeypatch):
+    from tests.world import Work
+
+    log = tmp_path_factory.mktemp("log") / "work"
+    monkeypatch.setenv("TOY_LOG", str(log))
+    return Work(log)

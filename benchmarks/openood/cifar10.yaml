@@ -7,7 +7,7 @@ id:
   test: {dataset: openood, benchmark: cifar10, name: test_cifar10}
   shifted:
     cifar10-c: {dataset: openood, benchmark: cifar10, name: test_cifar10c}
-tuning: {dataset: openood, benchmark: cifar10, name: val_tin}
+tuning: {dataset: openood, benchmark: cifar10, name: val_tin, drop_shared: true}
 ood:
   near:
     cifar100: {dataset: openood, benchmark: cifar10, name: test_cifar100}

@@ -5,7 +5,7 @@ id:
   train: {dataset: openood, benchmark: cifar100, name: train_cifar100}
   val: {dataset: openood, benchmark: cifar100, name: val_cifar100}
   test: {dataset: openood, benchmark: cifar100, name: test_cifar100}
-tuning: {dataset: openood, benchmark: cifar100, name: val_tin}
+tuning: {dataset: openood, benchmark: cifar100, name: val_tin, drop_shared: true}
 ood:
   near:
     cifar10: {dataset: openood, benchmark: cifar100, name: test_cifar10}

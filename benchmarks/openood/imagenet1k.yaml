@@ -11,7 +11,7 @@ id:
     imagenet-c: {dataset: openood, benchmark: imagenet, name: test_imagenet_c, pad_to: 256}
     imagenet-r: {dataset: openood, benchmark: imagenet, name: test_imagenet_r}
     imagenet-es: {dataset: openood, benchmark: imagenet, name: test_imagenet_es}
-tuning: {dataset: openood, benchmark: imagenet, name: val_openimage_o}
+tuning: {dataset: openood, benchmark: imagenet, name: val_openimage_o, drop_shared: true}
 ood:
   near:
     ssb-hard: {dataset: openood, benchmark: imagenet, name: test_ssb_hard}

@@ -10,7 +10,7 @@ id:
     # Already 224×224. OpenOOD does not resize these, so pad_to must equal the model's `resize`.
     imagenet-c: {dataset: openood, benchmark: imagenet200, name: test_imagenet200_c, pad_to: 256}
     imagenet-r: {dataset: openood, benchmark: imagenet200, name: test_imagenet200_r}
-tuning: {dataset: openood, benchmark: imagenet200, name: val_openimage_o}
+tuning: {dataset: openood, benchmark: imagenet200, name: val_openimage_o, drop_shared: true}
 ood:
   near:
     ssb-hard: {dataset: openood, benchmark: imagenet200, name: test_ssb_hard}

@@ -8,6 +8,7 @@ import torch
 from oodbench import Task
 from oodbench_plugins.models.heads import step
 from oodbench_plugins.models.pepr_head import PEPRHead
+from tests.speed.tools import show
 
 WIDTH, CLASSES, BATCH = 2048, 1000, 512
 
@@ -32,5 +33,5 @@ def measure(repeats=10) -> dict:
     return {"one_regressor_s": one, "ten_regressors_s": ten, "ratio": ten / one}
 
 
-if __name__ == "__main__":
-    print(measure())
+def report(folder, device, share):
+    show([(*measure().values(), "at most 4")], "one regressor, CPU s", "ten", "ratio", "target")
