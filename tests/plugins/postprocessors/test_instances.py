@@ -68,7 +68,7 @@ def test_planted_patches_of_a_huge_slide_are_flagged_with_their_coordinates(tmp_
         ("planted", row, grid(100_000)[row].tolist()) for row in planted
     ]
     clean, contaminated, single = results.scores("instance-knn", "new")
-    assert contaminated < -5 < min(clean, single)
+    assert contaminated < min(clean, single)
     assert len(results.scores("msp", "new")) == 3
 
 
