@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from oodbench.results import Entry, Results, SetInfo
+from oodbench.reporting.results import Entry, Results, SetInfo
 
 SETS = {"ood.near.cats": 1.0, "ood.near.dogs": 1.3, "ood.far.noise": 2.0}  # how far each lies from ID
 SKILLS = {"strong": 1.5, "middling": 1.0, "weak": 0.4}

@@ -29,7 +29,7 @@ def show(outer: Path | None, cache_dir: Path | None) -> None:
     """Show the size of each kind of entry."""
     from tabulate import tabulate
 
-    from oodbench.cache import KINDS, Cache, in_words
+    from oodbench.caching.cache import KINDS, Cache, in_words
 
     cache = Cache.at(cache_dir or outer)
     sizes = {kind: [size for _, size, _ in cache.entries(kind)] for kind in KINDS}
@@ -45,7 +45,7 @@ def show(outer: Path | None, cache_dir: Path | None) -> None:
 @click.pass_obj
 def prune(outer: Path | None, cache_dir: Path | None, older_than: float, everything: bool) -> None:
     """Remove the entries that have not been used for a time. Results under --out are never touched."""
-    from oodbench.cache import KINDS, Cache, in_words, remove
+    from oodbench.caching.cache import KINDS, Cache, in_words, remove
 
     cache, cutoff = Cache.at(cache_dir or outer), time.time() - older_than * 86_400
     entries = [entry for kind in KINDS for entry in cache.entries(kind) if OWN_NAME.fullmatch(entry[0].name)]

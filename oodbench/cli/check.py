@@ -12,22 +12,22 @@ from oodbench.errors import Skip, UserError
 from oodbench.progress import plain
 
 if TYPE_CHECKING:
-    from oodbench.runner import Runner
-    from oodbench.spec import MethodSpec, ModelSpec
+    from oodbench.running.runner import Runner
+    from oodbench.specs.spec import MethodSpec, ModelSpec
 
 
 @click.command("check")
 @options.request_options
 def command(**asked: Any) -> None:
     """Say what would run, what is missing or overlapping, and the disk needed."""
-    from oodbench.cache import Cache, in_words
-    from oodbench.workspace import working_in
+    from oodbench.caching.cache import Cache, in_words
+    from oodbench.caching.workspace import working_in
 
     request = options.request_from(asked)
     cache, spec = Cache.at(request.cache_dir), request.load()
-    from oodbench import workload
-    from oodbench.execution import runner_for
-    from oodbench.plan import make_plan
+    from oodbench.running import workload
+    from oodbench.running.execution import runner_for
+    from oodbench.running.plan import make_plan
 
     cache.prepare()
     with working_in(cache):
@@ -67,8 +67,8 @@ def _outlook(runner: Runner, model: ModelSpec) -> Iterator[str]:
 
 
 def _verdict(runner: Runner, model: ModelSpec, method: MethodSpec) -> str:
-    from oodbench.evaluation import applicable
-    from oodbench.registry import explain
+    from oodbench.running.evaluation import applicable
+    from oodbench.specs.registry import explain
 
     if broken := model.broken or method.broken:
         return f"would fail ({broken})"

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from oodbench.text import printable
+from oodbench.reporting.text import printable
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 _board = click.option(
@@ -26,7 +26,7 @@ def add(results: tuple[Path, ...], board: Path) -> None:
     RESULTS is a run's folder, or the --out folder of `oodbench run` for every run in it.
     """
     from oodbench.leaderboard.board import Board
-    from oodbench.storage import load_all
+    from oodbench.reporting.storage import load_all
 
     for line in Board(board).add(load_all(*results)):
         click.echo(printable(line))
@@ -51,7 +51,7 @@ def build(board: Path, out: Path) -> None:
 def plot(results: Path, out: Path, style: str, top: int) -> None:
     """Save a run's charts for a paper."""
     from oodbench.leaderboard.plots import save_plots
-    from oodbench.results import Results
+    from oodbench.reporting.results import Results
 
     for path in save_plots(Results.load(results), out, style, top):
         click.echo(path)

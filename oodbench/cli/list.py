@@ -20,9 +20,9 @@ from oodbench.progress import plain, say
 @click.option("--format", "form", type=click.Choice(["table", "json", "markdown"]), default="table")
 def command(kind: str, plugins: tuple[str, ...], form: str) -> None:
     """List the installed postprocessors, datasets, models or benchmarks."""
-    from oodbench.catalogue import shipped_specs
-    from oodbench.describe import describe
-    from oodbench.registry import Registry
+    from oodbench.specs.catalogue import shipped_specs
+    from oodbench.specs.describe import describe
+    from oodbench.specs.registry import Registry
 
     registry = Registry(plugins)
     if kind == "benchmarks":
@@ -38,7 +38,7 @@ def command(kind: str, plugins: tuple[str, ...], form: str) -> None:
 
 
 def _benchmark(name: str, path: Path) -> dict[str, Any]:
-    from oodbench.document import Document
+    from oodbench.specs.document import Document
 
     try:
         data = Document.read(path).data

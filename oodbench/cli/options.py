@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from oodbench.request import Request
+    from oodbench.running.request import Request
 
 FOLDER = click.Path(file_okay=False, path_type=Path)
 COUNT = click.IntRange(min=1)
@@ -51,8 +51,8 @@ def request_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def request_from(options: dict[str, Any]) -> "Request":
-    from oodbench.catalogue import data_root_at
-    from oodbench.request import Request
+    from oodbench.running.request import Request
+    from oodbench.specs.catalogue import data_root_at
 
     only = tuple(name.strip() for names in options["only"] for name in names.split(",") if name.strip())
     return replace(Request(**options), only=only, data_root=data_root_at(options["data_root"]))

@@ -57,7 +57,7 @@ def check(name: str, form: str, **asked: Any) -> None:
 @command.command()
 def schema() -> None:
     """Print a JSON Schema of the spec, with the parameters of every installed plugin, for an editor."""
-    from oodbench.registry import Registry
-    from oodbench.schema import schema_text
+    from oodbench.specs.registry import Registry
+    from oodbench.specs.schema import schema_text
 
     click.echo(schema_text(Registry()))

@@ -31,8 +31,8 @@ SOME_FAILED = 1
 )
 def command(out: Path, form: str, workers: int | None, slurm: str | None, **asked: Any) -> None:
     """Evaluate a spec and print the ranking. SPEC is a path, or the name of a shipped spec."""
-    from oodbench.runs import dispatch
-    from oodbench.tables import render
+    from oodbench.reporting.tables import render
+    from oodbench.running.runs import dispatch
 
     results = dispatch(
         options.request_from(asked), out.expanduser(), workers, None if slurm is None else _settings(slurm)

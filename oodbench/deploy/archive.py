@@ -12,10 +12,10 @@ from typing import Any, cast
 import torch
 from safetensors import SafetensorError
 
-from oodbench import state
+from oodbench.caching import state
 from oodbench.deploy.codec import Codec
 from oodbench.errors import DataError
-from oodbench.versioned import read_document
+from oodbench.reporting.versioned import read_document
 
 KIND, VERSION = "detector", 1
 HEADER, STATE = "detector.json", "state.safetensors"

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 import torch
 
-from oodbench.contract import Parameters
+from oodbench.contract.neighbours import Bank, Neighbours
+from oodbench.contract.network import Head
+from oodbench.contract.outputs import Outputs
+from oodbench.contract.plugins import Parameters
+from oodbench.contract.reference import Moments
 from oodbench.errors import UserError
-from oodbench.neighbours import Bank, Neighbours
-from oodbench.network import Head
-from oodbench.outputs import Outputs
-from oodbench.reference import Moments
-from oodbench.registry import Offer, Registry
+from oodbench.specs.registry import Offer, Registry
 
 # Raw samples stay with their owner, and so do the instances of bags.
 LEFT_BEHIND = ("inputs", "sizes")
@@ -25,7 +25,7 @@ LEFT_BEHIND = ("inputs", "sizes")
 
 @dataclass
 class Codec:
-    """The `encode` and `decode` of `oodbench.state`, for a file in `folder`."""
+    """The `encode` and `decode` of `oodbench.caching.state`, for a file in `folder`."""
 
     registry: Registry
     folder: Path

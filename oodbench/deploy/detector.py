@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from oodbench.building import nested
-from oodbench.cache import Cache
-from oodbench.chain import Workshop
-from oodbench.contract import Postprocessor
+from oodbench.caching.cache import Cache
+from oodbench.caching.files import StrPath
+from oodbench.contract.plugins import Postprocessor
+from oodbench.data.samples import Samples
 from oodbench.deploy import archive, conformal
 from oodbench.deploy.codec import Codec
 from oodbench.deploy.inputs import Reader, Unreadable
@@ -20,11 +20,11 @@ from oodbench.deploy.restored import Restored
 from oodbench.deploy.seal import Form, Seal
 from oodbench.deploy.verdicts import Verdict
 from oodbench.errors import MissingError, UserError
-from oodbench.files import StrPath
-from oodbench.hardware import Hardware
-from oodbench.registry import Registry, explain
-from oodbench.samples import Samples
-from oodbench.scoring import score
+from oodbench.extraction.chain import Workshop
+from oodbench.extraction.hardware import Hardware
+from oodbench.running.scoring import score
+from oodbench.specs.building import nested
+from oodbench.specs.registry import Registry, explain
 
 JUDGED_AT_ONCE = 1024
 PLUGIN_STEP = "If a plugin was edited, export again. What `fit` keeps under a leading underscore is not stored."

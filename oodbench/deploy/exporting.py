@@ -12,27 +12,27 @@ import numpy as np
 import torch
 
 from oodbench import progress
-from oodbench.bench import Bench
-from oodbench.cache import Cache, aside
-from oodbench.catalogue import data_root_at
+from oodbench.caching.cache import Cache, aside
+from oodbench.caching.files import StrPath
+from oodbench.caching.workspace import working_in
+from oodbench.data.samples import Samples
 from oodbench.deploy import archive, conformal
 from oodbench.deploy.codec import Codec
 from oodbench.deploy.detector import Detector
 from oodbench.deploy.restored import trained_weights
 from oodbench.deploy.seal import Form, Seal
 from oodbench.errors import DataError, Skip, UserError, suggest
-from oodbench.evaluation import Evaluation
-from oodbench.execution import runner_for
-from oodbench.files import StrPath
-from oodbench.plan import Plan, make_plan
-from oodbench.provenance import as_json, versions
-from oodbench.registry import explain
-from oodbench.request import Request
-from oodbench.runs import refuse_unwritable
-from oodbench.samples import Samples
-from oodbench.sanity import accuracy_warnings
-from oodbench.spec import Spec
-from oodbench.workspace import working_in
+from oodbench.running.bench import Bench
+from oodbench.running.evaluation import Evaluation
+from oodbench.running.execution import runner_for
+from oodbench.running.plan import Plan, make_plan
+from oodbench.running.provenance import as_json, versions
+from oodbench.running.request import Request
+from oodbench.running.runs import refuse_unwritable
+from oodbench.running.sanity import accuracy_warnings
+from oodbench.specs.catalogue import data_root_at
+from oodbench.specs.registry import explain
+from oodbench.specs.spec import Spec
 
 CALIBRATION, TEST = "id.calibration", "id.test"
 FITTED_ON = ("id.train", "id.val", "tuning")

@@ -13,12 +13,12 @@ import numpy as np
 from PIL import Image
 from torch import Tensor
 
-from oodbench.contract import Dataset
+from oodbench.contract.plugins import Dataset
+from oodbench.data.images import plain_image
+from oodbench.data.samples import Samples
 from oodbench.deploy.seal import Form
 from oodbench.errors import DataError, UserError
-from oodbench.images import plain_image
-from oodbench.registry import Registry
-from oodbench.samples import Samples
+from oodbench.specs.registry import Registry
 
 ARRAY_SUFFIXES = (".npz", ".npy")
 

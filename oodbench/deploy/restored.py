@@ -9,10 +9,10 @@ from pathlib import Path
 
 from torch import Tensor, nn
 
-from oodbench.cache import Cache
-from oodbench.chain import Chain, Workshop
-from oodbench.contract import Model
+from oodbench.caching.cache import Cache
+from oodbench.contract.plugins import Model
 from oodbench.errors import UserError
+from oodbench.extraction.chain import Chain, Workshop
 
 Weights = Mapping[str, Tensor]
 

@@ -16,14 +16,14 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from oodbench.chain import Chain
-from oodbench.contract import Postprocessor
+from oodbench.caching.files import mix
+from oodbench.contract.network import Task
+from oodbench.contract.plugins import Postprocessor
+from oodbench.data.samples import Samples
 from oodbench.deploy.conformal import Values
 from oodbench.errors import UserError
-from oodbench.files import mix
-from oodbench.network import Task
-from oodbench.samples import Samples
-from oodbench.scoring import BadScores, score
+from oodbench.extraction.chain import Chain
+from oodbench.running.scoring import BadScores, score
 
 WITNESSES, BAG_SIZE, BLOCKS = 5, 3, 32
 # Shares of the inputs' range (a quarter of a grey level) and of a score's scale. They allow for other hardware.

@@ -11,7 +11,7 @@ from typing import Literal
 
 from tabulate import tabulate
 
-from oodbench.text import for_csv, printable
+from oodbench.reporting.text import for_csv, printable
 
 
 @dataclass(frozen=True)

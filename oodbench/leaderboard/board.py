@@ -11,10 +11,10 @@ from typing import TypeVar
 from oodbench.errors import DataError, UserError
 from oodbench.leaderboard.listings import listings_of
 from oodbench.leaderboard.schema import Listing, Published, Record
-from oodbench.ranking import Contest, OodSet, is_whole, runs_of
-from oodbench.results import Results
-from oodbench.text import digest, slug
-from oodbench.versioned import read_document, write_document
+from oodbench.reporting.ranking import Contest, OodSet, is_whole, runs_of
+from oodbench.reporting.results import Results
+from oodbench.reporting.text import digest, slug
+from oodbench.reporting.versioned import read_document, write_document
 
 VERSION = 1
 MAX_BYTES = 16 << 20  # an entry with 14 sets takes about 25 kB

@@ -12,8 +12,8 @@ import numpy as np
 
 from oodbench.leaderboard.curves import histogram, roc, score_range
 from oodbench.leaderboard.schema import Listing, OodResult, Recipe, ScoredSet
-from oodbench.ranking import Contender, is_whole, runs_of
-from oodbench.results import ID_TEST, Entry, Results, SetInfo
+from oodbench.reporting.ranking import Contender, is_whole, runs_of
+from oodbench.reporting.results import ID_TEST, Entry, Results, SetInfo
 from oodbench.uncertainty.bootstrap import pack
 
 

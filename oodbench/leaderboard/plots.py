@@ -11,9 +11,9 @@ from matplotlib.figure import Figure
 
 from oodbench.errors import UserError
 from oodbench.leaderboard.curves import BINS, histogram, score_range
-from oodbench.ranking import Contender, Contest, Standing
-from oodbench.results import ID_TEST, Entry, Results, SetInfo
-from oodbench.text import digest, printable, slug
+from oodbench.reporting.ranking import Contender, Contest, Standing
+from oodbench.reporting.results import ID_TEST, Entry, Results, SetInfo
+from oodbench.reporting.text import digest, printable, slug
 
 # Okabe and Ito's colours, each with a dash of its own, so that curves stay apart without colour.
 _LINES = (("#0072b2", "-"), ("#d55e00", "--"), ("#009e73", ":"), ("#cc79a7", "-."), ("#e69f00", (0, (5, 4))))

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from oodbench.leaderboard.curves import BINS, KEPT, auroc_bounds
 from oodbench.metrics import LABELS
-from oodbench.ranking import Contender, stack
+from oodbench.reporting.ranking import Contender, stack
 from oodbench.uncertainty.bootstrap import METRICS, PACKED
 
 Percent = Annotated[float, Field(ge=0, le=100)]

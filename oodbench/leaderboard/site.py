@@ -18,9 +18,9 @@ from oodbench.leaderboard.board import Benchmark, Board
 from oodbench.leaderboard.curves import KEPT
 from oodbench.leaderboard.schema import Listing, Published, PublishedRow
 from oodbench.metrics import LABELS, direction
-from oodbench.text import digest, for_csv, for_latex, printable, slug
+from oodbench.reporting.text import digest, for_csv, for_latex, printable, slug
+from oodbench.reporting.versioned import write_text
 from oodbench.uncertainty.intervals import critical_value, student_factor
-from oodbench.versioned import write_text
 
 _SCRIPTS = ("dom.js", "statistics.js", "charts.js", "ranking.js", "downloads.js", "views.js", "board.js")
 

@@ -15,11 +15,11 @@ from torch import Tensor
 from torch.utils import data as torch_data
 
 from oodbench import progress
-from oodbench.contract import Dataset
+from oodbench.contract.plugins import Dataset
+from oodbench.data.samples import Samples
+from oodbench.data.sources import Rows, Source
 from oodbench.errors import DataError
 from oodbench.memory.fingerprint import digest_tensor
-from oodbench.samples import Samples
-from oodbench.sources import Rows, Source
 
 LABEL_KEYS = ("labels", "label", "targets", "target", "y")
 # These only shuffle, repeat or share out the samples. Any other sampler says which samples are meant.

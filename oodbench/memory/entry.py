@@ -11,12 +11,12 @@ import torch
 from torch import nn
 
 from oodbench import progress
+from oodbench.data.samples import Samples
 from oodbench.errors import DataError, UserError
 from oodbench.memory.data import InMemory, inputs_from, outputs_from
 from oodbench.memory.model import HeadStage, Output, Wrapped, wrap_module
-from oodbench.results import Results
-from oodbench.runs import run
-from oodbench.samples import Samples
+from oodbench.reporting.results import Results
+from oodbench.running.runs import run
 
 ARRAY_KEYS = {"features", "logits", "labels"}
 

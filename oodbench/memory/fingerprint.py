@@ -13,8 +13,8 @@ import numpy as np
 import torch
 import xxhash
 
-from oodbench.cache import key_of
-from oodbench.code import code_hash, is_current, is_installed, version_of
+from oodbench.caching.cache import key_of
+from oodbench.caching.code import code_hash, is_current, is_installed, version_of
 
 
 class Opaque(Exception):

@@ -10,13 +10,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from oodbench.batch import Batch
-from oodbench.contract import Model
+from oodbench.contract.batch import Batch
+from oodbench.contract.network import Head, Stage, Task, tap
+from oodbench.contract.plugins import Model
 from oodbench.errors import UserError, suggest
 from oodbench.memory.anatomy import Ending, Trace
 from oodbench.memory.data import as_array
 from oodbench.memory.fingerprint import digest_tensor, fingerprint
-from oodbench.network import Head, Stage, Task, tap
 
 Output = Literal["logits", "features"]
 

@@ -6,9 +6,9 @@ import re
 from pathlib import Path
 from string import Template
 
-from oodbench.cache import aside
+from oodbench.caching.cache import aside
 from oodbench.errors import UserError
-from oodbench.registry import Registry
+from oodbench.specs.registry import Registry
 
 FILES = {
     "pyproject.toml": "pyproject.toml",

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from oodbench.building import nested
-from oodbench.contract import Dataset
+from oodbench.caching.files import stamp
+from oodbench.contract.plugins import Dataset
+from oodbench.data.samples import Samples
 from oodbench.errors import MissingError, Skip
-from oodbench.files import stamp
-from oodbench.samples import Samples
+from oodbench.specs.building import nested
 from oodbench.testing.report import Breach, Report
 
 TRIED = 64  # samples, from all over the set

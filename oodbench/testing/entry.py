@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 from unittest import SkipTest
 
-from oodbench.building import Builder
-from oodbench.catalogue import data_root_at
-from oodbench.contract import Dataset, Model, Parameters, Postprocessor
-from oodbench.document import Document
+from oodbench.caching.files import StrPath
+from oodbench.contract.plugins import Dataset, Model, Parameters, Postprocessor
 from oodbench.errors import UserError, suggest
-from oodbench.files import StrPath
-from oodbench.overrides import override
-from oodbench.registry import BASES, Registry
+from oodbench.specs.building import Builder
+from oodbench.specs.catalogue import data_root_at
+from oodbench.specs.document import Document
+from oodbench.specs.overrides import override
+from oodbench.specs.registry import BASES, Registry
 from oodbench.testing.datasets import check_dataset
 from oodbench.testing.models import check_model
 from oodbench.testing.postprocessors import check_postprocessor

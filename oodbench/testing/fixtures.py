@@ -15,17 +15,17 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from oodbench.batch import Batch
-from oodbench.bench import Bench
-from oodbench.cache import Cache
-from oodbench.contract import Dataset, Model, Postprocessor
-from oodbench.hardware import Hardware
-from oodbench.network import Head, Stage, Task
-from oodbench.plan import make_plan
-from oodbench.registry import Registry
-from oodbench.runner import Runner
-from oodbench.samples import Samples
-from oodbench.spec import load_spec
+from oodbench.caching.cache import Cache
+from oodbench.contract.batch import Batch
+from oodbench.contract.network import Head, Stage, Task
+from oodbench.contract.plugins import Dataset, Model, Postprocessor
+from oodbench.data.samples import Samples
+from oodbench.extraction.hardware import Hardware
+from oodbench.running.bench import Bench
+from oodbench.running.plan import make_plan
+from oodbench.running.runner import Runner
+from oodbench.specs.registry import Registry
+from oodbench.specs.spec import load_spec
 
 Kind = Literal["images", "bags of images", "features", "bags of features"]
 KINDS: tuple[Kind, ...] = ("images", "bags of images", "features", "bags of features")

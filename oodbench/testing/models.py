@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from oodbench.batch import INSTANCES, Batch, lack
-from oodbench.bench import Bench
-from oodbench.contract import Model
+from oodbench.contract.batch import INSTANCES, Batch, lack
+from oodbench.contract.network import Network
+from oodbench.contract.plugins import Model
 from oodbench.errors import Skip, UserError
-from oodbench.network import Network
-from oodbench.registry import explain
+from oodbench.running.bench import Bench
+from oodbench.specs.registry import explain
 from oodbench.testing.fixtures import KINDS, TEST, Kind, bench_of
 from oodbench.testing.report import Breach, Outcome, Report
 from oodbench.testing.watching import left_alone

@@ -8,12 +8,12 @@ from functools import cached_property
 
 import numpy as np
 
-from oodbench import scoring
-from oodbench.bench import Bench
-from oodbench.contract import Postprocessor
+from oodbench.contract.plugins import Postprocessor
+from oodbench.data.sources import Rows
 from oodbench.metrics import auroc
-from oodbench.scoring import BadScores, Values
-from oodbench.sources import Rows
+from oodbench.running import scoring
+from oodbench.running.bench import Bench
+from oodbench.running.scoring import BadScores, Values
 from oodbench.testing.fixtures import OOD, TEST, Kind, Tiny, bench_of
 from oodbench.testing.report import Breach, Report
 from oodbench.testing.watching import left_alone

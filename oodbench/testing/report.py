@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from oodbench.errors import Skip
-from oodbench.registry import explain
+from oodbench.specs.registry import explain
 
 Status = Literal["passed", "failed", "not checked"]
 Check = Callable[[], None]

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import torch
 
-from oodbench.batch import Batch
+from oodbench.contract.batch import Batch
 from oodbench.testing.report import Breach
 
 

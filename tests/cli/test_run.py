@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from oodbench import Results
-from oodbench.cache import OWN_FOLDER
-from oodbench.describe import outline_of_class, outline_of_source
-from oodbench.registry import BASES, Registry
+from oodbench.caching.cache import OWN_FOLDER
+from oodbench.specs.describe import outline_of_class, outline_of_source
+from oodbench.specs.registry import BASES, Registry
 from tests import world
 
 KEYS = (

@@ -11,7 +11,8 @@ import torch
 from PIL import Image
 
 import oodbench
-from oodbench import Detector, UserError, state
+from oodbench import Detector, UserError
+from oodbench.caching import state
 from oodbench.deploy.seal import digest_values
 from oodbench_plugins.datasets.digits import Digits
 from oodbench_plugins.models.preprocess import ImageStage, Recipe

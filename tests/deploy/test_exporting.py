@@ -10,7 +10,7 @@ from PIL import Image
 
 import oodbench
 from oodbench import Detector, UserError
-from oodbench.spec import load_spec
+from oodbench.specs.spec import load_spec
 from oodbench_plugins.postprocessors import CLASSES
 from tests.plugins.cohort import write_cohort
 

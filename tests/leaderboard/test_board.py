@@ -7,7 +7,7 @@ from oodbench.errors import DataError, UserError
 from oodbench.leaderboard import board as board_module
 from oodbench.leaderboard.board import Board, read
 from oodbench.leaderboard.schema import Listing
-from oodbench.ranking import Contest
+from oodbench.reporting.ranking import Contest
 from tests.made_up import entry_of, hostile, pets, results_of, scores_of
 
 STORED = Path(__file__).parents[1] / "stored" / "entry-v1.json"

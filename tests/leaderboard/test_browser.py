@@ -9,7 +9,7 @@ from playwright.sync_api import sync_playwright
 
 from oodbench.leaderboard.board import Board
 from oodbench.leaderboard.site import build
-from oodbench.report import write_report
+from oodbench.reporting.report import write_report
 from tests.made_up import HOSTILE, contaminated_bags, entry_of, hostile, pets, results_of, scores_of
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on PATH")

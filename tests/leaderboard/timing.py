@@ -9,10 +9,10 @@ import numpy as np
 from oodbench.leaderboard.board import VERSION, Board
 from oodbench.leaderboard.listings import listings_of
 from oodbench.leaderboard.site import build
-from oodbench.report import write_report
-from oodbench.results import Results
-from oodbench.tables import render
-from oodbench.versioned import write_document
+from oodbench.reporting.report import write_report
+from oodbench.reporting.results import Results
+from oodbench.reporting.tables import render
+from oodbench.reporting.versioned import write_document
 from tests.made_up import entry_of, results_of
 
 COUNTS = {"id.test": 50_000, **{f"ood.group-{index % 2}.set-{index}": 12_800 for index in range(14)}}

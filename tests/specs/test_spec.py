@@ -8,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from oodbench.errors import SpecError
-from oodbench.spec import load_spec
+from oodbench.specs.spec import load_spec
 
 SPEC = """\
 name: birds

@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 import torch
 
-from oodbench.hardware import Hardware, cores
+from oodbench.extraction.hardware import Hardware, cores
 
 PARTS = ("cold", "inference", "methods", "networks", "knn", "pepr_step", "width", "size")
 

@@ -16,7 +16,7 @@ def report(folder, device, share):
     torch.manual_seed(0)
     torch.backends.cudnn.allow_tf32 = False
     model = timm.create_model("resnet18", num_classes=CLASSES, drop_rate=0.2, zero_init_last=False).eval().to(device)
-    model.global_pool = nn.Sequential(model.global_pool, nn.Dropout(0.2))
+    model.global_pool = nn.Sequential(model.global_pool, nn.Dropout(0.2)).eval()
     stem = nn.Sequential(model.conv1, model.bn1, model.act1, model.maxpool, model.layer1)
     blocks, head = [stem, model.layer2, model.layer3, model.layer4], nn.Sequential(model.global_pool, model.fc)
     count = max(8, round(share * (128 if device.type == "cpu" else 2048)))

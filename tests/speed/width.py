@@ -12,7 +12,7 @@ import oodbench
 from oodbench.leaderboard.board import VERSION, Board
 from oodbench.leaderboard.listings import listings_of
 from oodbench.leaderboard.site import build
-from oodbench.versioned import write_document
+from oodbench.reporting.versioned import write_document
 from tests import world
 from tests.made_up import entry_of, results_of
 from tests.speed.tools import Generated, python, show, timed

@@ -10,8 +10,8 @@ from statistics import NormalDist
 import numpy as np
 from tabulate import tabulate
 
-from oodbench.ranking import Contest
-from oodbench.results import Entry, Results, SetInfo
+from oodbench.reporting.ranking import Contest
+from oodbench.reporting.results import Entry, Results, SetInfo
 from oodbench.uncertainty.intervals import critical_value
 
 NORMAL = NormalDist()

@@ -6,7 +6,7 @@ from PIL import Image
 from torchvision import transforms
 
 from oodbench import MissingError
-from oodbench.spec import load_spec
+from oodbench.specs.spec import load_spec
 from oodbench_plugins.datasets.openood import OpenOODList
 from oodbench_plugins.models.openood import NETWORKS
 from oodbench_plugins.models.preprocess import Recipe

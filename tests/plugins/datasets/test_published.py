@@ -14,9 +14,9 @@ from scipy.io import savemat
 from torchvision import datasets
 
 from oodbench import DataError, MissingError
-from oodbench.cache import Cache
-from oodbench.files import stamp
-from oodbench.workspace import working_in
+from oodbench.caching.cache import Cache
+from oodbench.caching.files import stamp
+from oodbench.caching.workspace import working_in
 from oodbench_plugins.datasets import ninco
 from oodbench_plugins.datasets.cifar import CIFAR10, CIFAR100
 from oodbench_plugins.datasets.digits import Digits

@@ -7,7 +7,7 @@ import torch
 
 import oodbench
 from oodbench import Batch, Outputs, Task, UserError
-from oodbench.outputs import Membership
+from oodbench.contract.outputs import Membership
 from oodbench_plugins.models.mil import AttentionMIL
 from oodbench_plugins.models.mil_stages import Pooling
 from tests.plugins.cohort import write_cohort

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 import torch
 
-from oodbench import Batch, Head, Outputs, Reference, Skip, neighbours
+from oodbench import Batch, Head, Outputs, Reference, Skip
+from oodbench.contract import neighbours
 from tests.plugins.postprocessors.support import (
     HEAD,
     LABELS,

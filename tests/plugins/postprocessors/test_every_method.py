@@ -8,7 +8,8 @@ from safetensors.torch import save_file
 from sklearn.metrics import roc_auc_score
 
 import oodbench
-from oodbench import Batch, Head, Outputs, Postprocessor, state
+from oodbench import Batch, Head, Outputs, Postprocessor
+from oodbench.caching import state
 from oodbench_plugins.postprocessors import CLASSES
 from tests.plugins.postprocessors.support import (
     HEAD,

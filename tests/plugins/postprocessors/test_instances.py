@@ -5,7 +5,7 @@ from sklearn.metrics import roc_auc_score
 
 import oodbench
 from oodbench import Outputs, Reference
-from oodbench.outputs import Membership
+from oodbench.contract.outputs import Membership
 from oodbench_plugins.postprocessors.instance_split import split_instances
 from oodbench_plugins.postprocessors.instances import InstanceKNN
 from tests.plugins.cohort import foreign_patches, grid, patches, rows_by_method, write_cohort, write_h5

@@ -1,0 +1,163 @@
+"""The ID data that a postprocessor is fitted on, with statistics that are computed once for all methods."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Protocol, TypeVar
+from weakref import WeakValueDictionary
+
+import torch
+from torch import Tensor
+
+from oodbench.contract.batch import lack
+from oodbench.contract.linalg import product
+from oodbench.contract.neighbours import Bank, Neighbours
+from oodbench.contract.network import Head
+from oodbench.contract.outputs import Derivation, Outputs
+from oodbench.errors import Skip
+
+T = TypeVar("T")
+Split = Literal["train", "val"]
+
+
+class Shelf(Protocol):
+    """Where statistics outlive the run."""
+
+    def __call__(self, key: Hashable, compute: Callable[[], T], /) -> T: ...
+
+
+@dataclass(frozen=True)
+class Moments:
+    """First and second moments of `features`, in float64. Covariances divide by the number of samples."""
+
+    count: int
+    mean: Tensor
+    covariance: Tensor
+    classes: Tensor  # the labels that occur, in order
+    class_counts: Tensor
+    class_means: Tensor
+
+    @property
+    def within(self) -> Tensor:
+        """The pooled within-class covariance. Unlabelled samples count as one class, with the label -1."""
+        spread = self.class_means - self.mean
+        return self.covariance - product(spread.T * self.class_counts, spread) / self.count
+
+    def about(self, origin: Tensor | float) -> Tensor:
+        """The second moment about any point."""
+        shift = self.mean - origin
+        return self.covariance + shift.outer(shift)
+
+
+@dataclass(frozen=True, eq=False)
+class Reference:
+    """What `fit` gets. Asking for something that the run lacks raises Skip. Test data is out of its reach."""
+
+    _train: Outputs | None = None
+    _val: Outputs | None = None
+    _head: Callable[[], Head] | None = None
+    seed: int = 0  # the run's seed for a method that declares `random`, else 0
+    classes: tuple[str, ...] = ()  # the ID class names; `labels` are positions here
+    _shelf: Shelf | None = None
+    _memo: dict[Hashable, Any] = field(default_factory=dict)
+    _banks: WeakValueDictionary[Hashable, Bank] = field(default_factory=WeakValueDictionary)
+
+    @classmethod
+    def of(cls, train: Outputs | None = None, val: Outputs | None = None, head: Head | None = None) -> Reference:
+        """For fitting a postprocessor outside a run."""
+        return cls(train, val, None if head is None else lambda: head)
+
+    def __contains__(self, name: str) -> bool:
+        return {"train": self._train, "val": self._val, "head": self._head}[name] is not None
+
+    @property
+    def train(self) -> Outputs:
+        if self._train is None:
+            raise Skip(lack("train"))
+        return self._train
+
+    @property
+    def val(self) -> Outputs:
+        if self._val is None:
+            raise Skip(lack("val"))
+        return self._val
+
+    @property
+    def head(self) -> Head:
+        if self._head is None:
+            raise Skip(lack("head"))
+        return copy.deepcopy(self._head())
+
+    def split(self, name: Split) -> Outputs:
+        """`train`, or else `val`, for which `train` stands in if the spec has no `id.val`."""
+        return self.val if name == "val" and ("val" in self or "train" not in self) else self.train
+
+    def map(self, change: Callable[[Outputs], Outputs]) -> Reference:
+        """The same change made to both splits, as in `data.map(Outputs.instances)`."""
+        train, val = (None if split is None else change(split) for split in (self._train, self._val))
+        return replace(self, _train=train, _val=val)
+
+    def derive(self, **derivations: Derivation) -> Reference:
+        return self.map(lambda outputs: outputs.derive(**derivations))
+
+    def shared(self, compute: Callable[..., T], outputs: Outputs, *arguments: Hashable) -> T:
+        """`compute(outputs, *arguments)`, done once for all methods and grid points; each gets its own copy.
+
+        With a module-level function, plain arguments and a result of tensors and JSON values, it is cached too.
+        """
+        key = compute, outputs.key or outputs, *arguments
+        if key not in self._memo:
+            shelf = self._shelf if self._shelf and outputs.key else lambda _, work: work()
+            self._memo[key] = shelf(key, lambda: compute(outputs, *arguments))
+        return copy.deepcopy(self._memo[key])  # type: ignore[no-any-return]
+
+    def mean(self, split: Split = "train") -> Tensor:
+        """The mean of `features`, in float64."""
+        return self.shared(_mean, self.split(split))
+
+    def moments(self, split: Split = "train") -> Moments:
+        return Moments(**self.shared(_moments, self.split(split)))
+
+    def neighbours(self, k: int, bank: Outputs | None = None) -> Neighbours:
+        """Exact search by inner product among the `features` of `bank`, by default the training set.
+
+        All grid points that search the same bank share one query, at the largest k.
+        """
+        bank = self.train if bank is None else bank
+        if k > len(bank):
+            raise Skip(f"k = {k} is above the bank's {len(bank):,} samples")
+        return Neighbours(self._banks.setdefault(bank.key or bank, Bank(bank)), k)
+
+
+def _mean(outputs: Outputs) -> Tensor:
+    # A running sum: small results kept between large temporaries would fragment the heap.
+    total = torch.zeros_like(outputs.batch([0]).features[0], dtype=torch.float64)
+    for batch in outputs.batches(256):
+        total += batch.features.sum(0, dtype=torch.float64)
+    return total / len(outputs)
+
+
+def _moments(outputs: Outputs) -> dict[str, Any]:
+    labelled = "labels" in outputs
+    labels = outputs.load("labels") if labelled else torch.full([len(outputs)], -1, device=outputs.device)
+    classes, positions, counts = labels.unique(return_inverse=True, return_counts=True)
+    # Summing about a point near the mean keeps a large mean from swamping a small variance.
+    origin = next(iter(outputs)).features.mean(0, dtype=torch.float64)
+    sums, squares = origin.new_zeros(len(classes), len(origin)), origin.new_zeros(len(origin), len(origin))
+    done = 0
+    for batch in outputs.batches(4096):
+        shifted = batch.features - origin
+        sums.index_add_(0, positions[done : done + len(shifted)], shifted)
+        squares += product(shifted.T, shifted)
+        done += len(shifted)
+    shift = sums.sum(0) / done
+    return {
+        "count": done,
+        "mean": origin + shift,
+        "covariance": squares / done - shift.outer(shift),
+        "classes": classes,
+        "class_counts": counts,
+        "class_means": origin + sums / counts[:, None],
+    }

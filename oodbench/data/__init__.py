@@ -1,0 +1,1 @@
+"""Samples, where their content lives, and how it is fetched."""

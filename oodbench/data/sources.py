@@ -1,0 +1,117 @@
+"""Where the content of samples lives."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from functools import cached_property, reduce
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from oodbench.caching.files import StrPath, digest_files, digest_rows, mix
+from oodbench.data.images import read_image
+from oodbench.errors import DataError
+
+Rows = NDArray[np.int64]
+
+
+class Source:
+    """Content addressed by row: either raw samples for a network to read, or outputs that were computed elsewhere."""
+
+    # The outputs that `column` gives, with the shape of one row. Empty for raw samples.
+    shapes: Mapping[str, tuple[int, ...]] = {}
+
+    def digests(self, rows: Rows) -> NDArray[np.uint64]:
+        """A digest of each row's content. The cache trusts it: rows that read differently must differ here."""
+        raise NotImplementedError
+
+    def read(self, row: int) -> Any:
+        """One raw sample; for an image, a PIL image in mode L or RGB. It may be called in a forked process."""
+        raise NotImplementedError
+
+    def column(self, name: str, rows: Rows) -> NDArray[Any]:
+        raise NotImplementedError
+
+
+class Files(Source):
+    def __init__(self, paths: Sequence[StrPath]) -> None:
+        self.paths = [os.fspath(path) for path in paths]
+
+    def digests(self, rows: Rows) -> NDArray[np.uint64]:
+        return digest_files([self.paths[row] for row in rows.tolist()])
+
+    def read(self, row: int) -> Image.Image:
+        return read_image(self.paths[row])
+
+
+class Pixels(Source):
+    def __init__(self, images: Any, origin: Sequence[StrPath]) -> None:
+        if images.dtype != np.uint8 or len(images.shape) < 3 or tuple(images.shape[3:]) not in ((), (1,), (3,)):
+            raise DataError(
+                f"{origin[0] if origin else 'images'}: images must be uint8, N×H×W or N×H×W×3, but these are "
+                f"{images.dtype}, {'×'.join(map(str, images.shape))}."
+            )
+        self.images, self.origin = images, origin
+
+    @cached_property
+    def _digests(self) -> NDArray[np.uint64]:
+        return digest_rows(self.images, self.origin, "images")
+
+    def digests(self, rows: Rows) -> NDArray[np.uint64]:
+        return self._digests[rows]
+
+    def read(self, row: int) -> Image.Image:
+        pixels = np.asarray(self.images[row])
+        return Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
+
+
+class Arrays(Source):
+    def __init__(self, arrays: Mapping[str, Any], origin: Sequence[StrPath]) -> None:
+        self.arrays, self.origin = dict(sorted(arrays.items())), origin
+        self.shapes = {name: tuple(array.shape[1:]) for name, array in arrays.items()}
+
+    @cached_property
+    def _digests(self) -> NDArray[np.uint64]:
+        return reduce(mix, (digest_rows(array, self.origin, name) for name, array in self.arrays.items()))
+
+    def digests(self, rows: Rows) -> NDArray[np.uint64]:
+        return self._digests[rows]
+
+    def column(self, name: str, rows: Rows) -> NDArray[Any]:
+        return np.asarray(self.arrays[name][rows])
+
+
+class Joined(Source):
+    """Chosen rows of several sources, one after another."""
+
+    def __init__(self, parts: Sequence[tuple[Source, Rows]]) -> None:
+        self.parts = parts
+        self.starts = np.cumsum([0, *(len(rows) for _, rows in parts)])
+        self.shapes = parts[0][0].shapes
+        for source, _ in parts:
+            if source.shapes != self.shapes:
+                kinds = (dict(shapes) or "images" for shapes in (self.shapes, source.shapes))
+                raise DataError("Data sets of different shapes cannot be joined: {} and {}.".format(*kinds))
+
+    def _gather(self, rows: Rows, fetch: Any) -> NDArray[Any]:
+        order = np.argsort(rows, kind="stable")
+        edges = np.searchsorted(rows[order], self.starts)
+        pieces = []
+        for part in np.flatnonzero(np.diff(edges)).tolist():
+            source, own_rows = self.parts[part]
+            pieces.append(fetch(source, own_rows[rows[order[edges[part] : edges[part + 1]]] - self.starts[part]]))
+        return np.concatenate(pieces)[np.argsort(order)]
+
+    def digests(self, rows: Rows) -> NDArray[np.uint64]:
+        return self._gather(rows, lambda source, own_rows: source.digests(own_rows))
+
+    def column(self, name: str, rows: Rows) -> NDArray[Any]:
+        return self._gather(rows, lambda source, own_rows: source.column(name, own_rows))
+
+    def read(self, row: int) -> Any:
+        part = int(np.searchsorted(self.starts, row, side="right")) - 1
+        source, own_rows = self.parts[part]
+        return source.read(int(own_rows[row - self.starts[part]]))

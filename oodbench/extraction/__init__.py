@@ -1,0 +1,1 @@
+"""Building and training models, and running them over samples."""

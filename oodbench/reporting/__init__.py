@@ -1,0 +1,1 @@
+"""From per-sample scores to stored results, rankings and reports."""
