@@ -2,6 +2,7 @@
 # It needs https://storage.googleapis.com/bit_models/BiT-S-R101x1.npz in the data root.
 # NINCO's authors found ImageNet objects in 57% of a sample of Species; imagenet.yaml lists the cleaned sets.
 name: imagenet-pepr
+description: The PEPR paper's protocol and its ten rows
 id:
   train: {dataset: imagenet, split: train}
   test: {dataset: imagenet, split: val}

@@ -1,6 +1,7 @@
 # ImageNet-1k against the 14 OOD sets of the PEPR paper, on ResNet-50 with its own head and three trained ones.
 # Without the training images, `--skip-missing` runs the methods that do not need them.
 name: imagenet
+description: ImageNet-1k against the sets of MOS and the Species groups, on ResNet-50
 id:
   train: {dataset: imagenet, split: train}
   test: {dataset: imagenet, split: val}

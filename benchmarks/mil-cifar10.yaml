@@ -1,6 +1,7 @@
 # Bags of airplanes and automobiles, positive when they hold a dog (Le Bescond et al. 2023). A frozen ResNet-50 sees
 # every image at 32 pixels. Get the data with `oodbench fetch mil-cifar10`.
 name: mil-cifar10
+description: Bags of CIFAR-10 images
 id:
   train:
     dataset: bags

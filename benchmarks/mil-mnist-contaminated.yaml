@@ -1,5 +1,6 @@
 # The bags of mil-mnist with some instances replaced by foreign ones. The two benchmarks share their trained weights.
 name: mil-mnist-contaminated
+description: Bags of MNIST digits with some foreign instances
 id:
   train: {dataset: bags, of: {dataset: mnist, split: train, part: [0, 0.8]}, positive: [5], count: 20000, seed: 1}
   val: {dataset: bags, of: {dataset: mnist, split: train, part: [0.8, 1]}, positive: [5], count: 4000, seed: 2}

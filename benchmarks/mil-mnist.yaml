@@ -1,5 +1,6 @@
 # Bags of digits, positive when they hold a 5 (Le Bescond et al. 2023). Get the data with `oodbench fetch mil-mnist`.
 name: mil-mnist
+description: Bags of MNIST digits
 id:
   train: {dataset: bags, of: {dataset: mnist, split: train, part: [0, 0.8]}, positive: [5], count: 20000, seed: 1}
   val: {dataset: bags, of: {dataset: mnist, split: train, part: [0.8, 1]}, positive: [5], count: 4000, seed: 2}

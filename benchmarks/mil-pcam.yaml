@@ -1,6 +1,7 @@
 # Bags of lymph-node patches, positive when one is metastatic (Le Bescond et al. 2023). A frozen ResNet-50 sees every
 # image at 96 pixels. Get the data with `oodbench fetch mil-pcam`.
 name: mil-pcam
+description: Bags of PCAM patches
 id:
   train: {dataset: bags, of: {dataset: pcam, split: train, part: [0, 0.8]}, positive: [1], count: 20000, seed: 1}
   val: {dataset: bags, of: {dataset: pcam, split: train, part: [0.8, 1]}, positive: [1], count: 4000, seed: 2}

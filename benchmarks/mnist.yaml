@@ -1,5 +1,6 @@
 # MNIST against two sets of the same format. Get the data with `oodbench fetch mnist`.
 name: mnist
+description: MNIST against KMNIST and Fashion-MNIST
 id:
   train: {dataset: mnist, split: train, part: [0, 0.9]}
   val: {dataset: mnist, split: train, part: [0.9, 1]}

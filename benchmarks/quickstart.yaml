@@ -1,5 +1,6 @@
 # A first run, with nothing to download. A small network learns six of scikit-learn's 8×8 digits; the other four are OOD.
 name: quickstart
+description: Six digits against the other four, with nothing to download
 id:
   train: {dataset: digits, classes: [0, 1, 2, 3, 4, 5], part: [0, 0.6]}
   val: {dataset: digits, classes: [0, 1, 2, 3, 4, 5], part: [0.6, 0.7]}

@@ -43,7 +43,9 @@ if TYPE_CHECKING:
     from oodbench.errors import suggest as suggest
     from oodbench.hooks import hookimpl as hookimpl
     from oodbench.memory.entry import evaluate as evaluate
+    from oodbench.reporting.comparison import compare as compare
     from oodbench.reporting.results import Results as Results
+    from oodbench.reporting.tables import render as render
     from oodbench.running.runs import run as run
 
 __version__ = "0.1.0"
@@ -64,6 +66,8 @@ _NAMES = {
     "contract.network": ["Head", "Network", "Stage", "Task", "tap"],
     "contract.outputs": ["Outputs"],
     "contract.reference": ["Moments", "Reference", "Split"],
+    "reporting.comparison": ["compare"],
+    "reporting.tables": ["render"],
     "reporting.results": ["Results"],
     "running.runs": ["run"],
     "data.samples": ["Samples"],

@@ -1,6 +1,6 @@
-# OpenOOD 1.5 on CIFAR-10.
 # Point --data-root at OpenOOD's `data` folder; its `results` folder, with the checkpoints, lies beside that.
 name: openood-cifar10
+description: OpenOOD 1.5 on CIFAR-10
 id:
   train: {dataset: openood, benchmark: cifar10, name: train_cifar10}
   val: {dataset: openood, benchmark: cifar10, name: val_cifar10}

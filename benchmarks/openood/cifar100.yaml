@@ -1,6 +1,6 @@
-# OpenOOD 1.5 on CIFAR-100.
 # Point --data-root at OpenOOD's `data` folder; its `results` folder, with the checkpoints, lies beside that.
 name: openood-cifar100
+description: OpenOOD 1.5 on CIFAR-100
 id:
   train: {dataset: openood, benchmark: cifar100, name: train_cifar100}
   val: {dataset: openood, benchmark: cifar100, name: val_cifar100}

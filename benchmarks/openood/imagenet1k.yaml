@@ -1,6 +1,7 @@
 # OpenOOD 1.5 on ImageNet-1k, with torchvision's first ResNet-50 weights.
 # Point --data-root at OpenOOD's `data` folder; its `results` folder, with the checkpoints, lies beside that.
 name: openood-imagenet1k
+description: OpenOOD 1.5 on ImageNet-1k
 id:
   train: {dataset: openood, benchmark: imagenet, name: train_imagenet}
   val: {dataset: openood, benchmark: imagenet, name: val_imagenet}

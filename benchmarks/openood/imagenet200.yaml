@@ -1,6 +1,7 @@
 # OpenOOD 1.5 on ImageNet-200, the classes of ImageNet-R.
 # Point --data-root at OpenOOD's `data` folder; its `results` folder, with the checkpoints, lies beside that.
 name: openood-imagenet200
+description: OpenOOD 1.5 on ImageNet-200
 id:
   train: {dataset: openood, benchmark: imagenet200, name: train_imagenet200}
   val: {dataset: openood, benchmark: imagenet200, name: val_imagenet200}

@@ -38,7 +38,9 @@ def stamp(path: StrPath) -> str:
         return "absent"
     if not stat.S_ISDIR(status.st_mode):
         return _stamp(status)
-    digest, pending, seen = xxhash.xxh3_128(), [os.fspath(path)], {(status.st_dev, status.st_ino)}
+    # A link back to a folder above is not followed.
+    seen = {(above.st_dev, above.st_ino) for above in (status, *map(os.stat, Path(path).resolve().parents))}
+    digest, pending = xxhash.xxh3_128(), [os.fspath(path)]
     while pending:
         with os.scandir(pending.pop()) as entries:
             for entry in sorted(entries, key=lambda entry: entry.name):
@@ -101,7 +103,8 @@ def digest_files(paths: Sequence[StrPath]) -> Digests:
     watched = tuple(path + os.sep for path, seen in active.watched.items() if ":" not in seen) if active else ()
     stamps = _stamps(names, note=not all(name.startswith(watched) for name in names))
     if absent := [name for name, seen in zip(names, stamps, strict=True) if seen == "absent"]:
-        raise MissingError(f"{len(absent):,} of {len(names):,} files, such as this one", Path(absent[0]))
+        what = f"{len(absent):,} of {len(names):,} files, such as this one"
+        raise MissingError(what, Path(absent[0]), "Put them there, or correct the paths.")
     # Folder by folder, so that one new file does not have a million others read again.
     folders = defaultdict(list)
     for position, name in enumerate(names):

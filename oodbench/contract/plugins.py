@@ -121,6 +121,7 @@ class Model(Parameters):
     """A chain of differentiable stages, frozen or trained, which may continue the chain of another model."""
 
     watches_files: ClassVar[bool] = False  # as for Dataset
+    remedy: ClassVar[str] = "Put it there, or correct the path in the spec."  # for a Path parameter that is missing
 
     def base(self) -> Model | None:
         """The model whose outputs this one reads. All models with the same base share one pass through it."""

@@ -23,6 +23,10 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def cpu_has_bfloat16() -> bool:
+    return torch.backends.mkldnn.is_available() and bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+
+
 @dataclass(frozen=True)
 class Hardware:
     device: torch.device
@@ -43,7 +47,7 @@ class Hardware:
         except (AssertionError, ImportError, RuntimeError) as error:
             reason = str(error).strip().partition("\n")[0][:150]
             raise UserError(f"The device '{device}' cannot be used ({reason}). Try --device cpu.") from error
-        if chosen.type == "cpu" and precision == "bf16" and not torch.ops.mkldnn._is_mkldnn_bf16_supported():
+        if chosen.type == "cpu" and precision == "bf16" and not cpu_has_bfloat16():
             progress.say("warning: this CPU has no bfloat16 instructions, so bf16 will be far slower than fp32.")
         if loaders is None:
             threads = min(cores(), int(os.environ.get("OMP_NUM_THREADS") or cores()))

@@ -10,7 +10,7 @@ from pathlib import Path
 from oodbench import progress
 from oodbench.caching.cache import key_of
 from oodbench.caching.files import watch
-from oodbench.contract.plugins import Parameters
+from oodbench.contract.plugins import Model, Parameters
 from oodbench.data.samples import Samples
 from oodbench.data.selection import select
 from oodbench.errors import DataError, MissingError, UserError
@@ -74,10 +74,10 @@ def make_plan(spec: Spec, limit: int | None = None) -> Plan:
                 plan.missing[key] = error
             advance(1)
     for model in spec.models:
-        paths = (path for plugin in nested(dict(model.by_seed)) for path in _paths(plugin))
-        if absent := next((path for path in paths if not path.exists()), None):
-            remedy = "Put it there, or correct the path in the spec."
-            plan.missing[f"models.{model.name}"] = MissingError("A file of the model", absent, remedy)
+        for plugin in nested(dict(model.by_seed)):
+            for path in (path for path in _paths(plugin) if not path.exists()):
+                absent = MissingError("A file of the model", path, getattr(plugin, "remedy", Model.remedy))
+                plan.missing.setdefault(f"models.{model.name}", absent)
     _refuse_mixed(plan.sets, spec)
     plan.warnings += [
         *spec.registry.complaints(),

@@ -41,9 +41,7 @@ def launch(tmp_path, write_spec):
     spec["models"]["head"] = {"model": "toy-head", "backbone": {"model": "toy"}}
     path = write_spec(spec)
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(
-        ["oodbench.running.execution", "oodbench.running.workload", "torch._dynamo", "scipy.stats"]
-    )
+    context.set_forkserver_preload(["oodbench.running.jobs", "torch._dynamo", "scipy.stats"])
 
     def start(name, file_limit=None, out=None, **environment):
         arguments = ["run", path, "--plugin", world.TOYS, "--batch-size", BATCH]

@@ -10,24 +10,8 @@ from tests.speed.peer import pairs
 from tests.speed.tools import python, show, timed
 
 METHODS = [
-    "msp",
-    "mls",
-    "ebo",
-    "entropy",
-    "gen",
-    "klm",
-    "react",
-    "ash",
-    "scale",
-    "lts",
-    "dice",
-    "knn",
-    "nnguide",
-    "mds",
-    "rmds",
-    "vim",
-    "fdbd",
-    "nci",
+    *("msp", "mls", "ebo", "entropy", "gen", "klm", "react", "ash", "scale"),
+    *("lts", "dice", "knn", "nnguide", "mds", "rmds", "vim", "fdbd", "nci"),
 ]
 # With 2,797 samples in 1,000 classes the covariance is singular, where the peer adds a ridge and we do not.
 SINGULAR = {"mds", "rmds"}

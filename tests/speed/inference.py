@@ -3,6 +3,7 @@
 import torch
 
 import oodbench
+from oodbench.extraction.hardware import cpu_has_bfloat16
 from tests.speed import photographs
 from tests.speed.peer import Network, Pictures
 from tests.speed.tools import show, timed
@@ -17,7 +18,7 @@ def report(folder, device, share):
     network.encoder(torch.zeros(2, 3, 224, 224, device=device))
     count, theirs = sum(map(len, sets)), timed(lambda: [network.outputs(pictures) for pictures in sets])[0]
     rows, exact = [("plain loop", count / theirs, 1, None, None)], None
-    native = device.type != "cpu" or torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    native = device.type != "cpu" or cpu_has_bfloat16()
     for precision, target in {"fp32": 2, **({"bf16": 4} if native else {})}.items():
         results = oodbench.run(spec, device=device, precision=precision)
         ours, exact = results.provenance["seconds"]["extract"], exact or results.rows

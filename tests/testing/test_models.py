@@ -80,7 +80,7 @@ class Slide(SlideModel):
         return MeanPooling(width, 4)
 
 
-@pytest.mark.parametrize("name", CLASSES)
+@pytest.mark.parametrize("name", [*CLASSES, "slide-model"])
 def test_every_built_in_passes(name, tmp_path):
     if name == "slide-model":
         report = testing.assert_contract(Slide(checkpoint=saved(MeanPooling(WIDTH, 4), tmp_path / "net.pt")))

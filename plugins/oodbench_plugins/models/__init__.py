@@ -18,5 +18,4 @@ CLASSES = {
     "pepr-head": "pepr_head:PEPRHead",
     # For bags
     "attention-mil": "mil:AttentionMIL",
-    "slide-model": "slide_model:SlideModel",
 }

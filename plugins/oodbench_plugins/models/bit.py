@@ -25,15 +25,15 @@ class BiT(Model):
     preprocess: Preprocess | None = None
 
     watches_files = True
+    remedy = f"BiT-S R101x1 is at {ADDRESS}; download it to that path."
 
     def build(self, task: Task) -> Stage:
-        remedy = f"BiT-S R101x1 is at {ADDRESS}; download it to that path."
-        require(self.path, "BiT's weights", remedy)
+        require(self.path, "BiT's weights", self.remedy)
         try:
             network = _network_for(self.path)
             network.load_pretrained(str(self.path))
         except (*UNREADABLE, KeyError, RuntimeError, TypeError) as error:
-            raise DataError(f"{self.path} is not a whole BiT file ({error}). {remedy}") from error
+            raise DataError(f"{self.path} is not a whole BiT file ({error}). {self.remedy}") from error
         return stage_of(network, RECIPE.changed(self.preprocess))
 
 

@@ -44,6 +44,9 @@ class TrainedHead(Model):
     def stage(self, width: int, classes: Sequence[str]) -> HeadStage:
         raise NotImplementedError
 
+    def views_needed(self) -> int:
+        return self.views
+
     def base(self) -> Model | None:
         return self.backbone
 

@@ -45,6 +45,9 @@ class AttentionMIL(Model):
         if self.backbone and self.preprocess:
             raise ValueError("The backbone reads the images, so move preprocess into it.")
 
+    def views_needed(self) -> int:
+        return min(self.views, self.epochs) if self.backbone and self.augment else 0
+
     def base(self) -> Model | None:
         return self.backbone
 

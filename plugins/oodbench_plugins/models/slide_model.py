@@ -23,10 +23,7 @@ class SlideModel(Model):
 
     def module(self, width: int) -> nn.Module:
         """The untrained network, for patch features of this width."""
-        raise UserError(
-            "A spec cannot name code. Derive a class from oodbench_plugins.models.slide_model.SlideModel, "
-            "write its `module`, and load it with --plugin FILE.py."
-        )
+        raise NotImplementedError
 
     def apply(self, module: nn.Module, patches: Tensor) -> Sequence[Tensor]:
         """From one slide's N×D features to its embedding, its logits and, optionally, N attention weights."""
