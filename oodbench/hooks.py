@@ -28,6 +28,12 @@ def oodbench_models() -> Mapping[str, type | str]:
 
 
 @hookspec
+def oodbench_readers() -> Mapping[str, type | str]:
+    """The data sets, each with a `path`, through which `detect` reads `directories`, `pixels` and `outputs`."""
+    raise NotImplementedError
+
+
+@hookspec
 def oodbench_benchmarks() -> Mapping[str, Path]:
     """Spec files, which can then be run by name."""
     raise NotImplementedError

@@ -15,10 +15,11 @@ from oodbench.contract.batch import lack
 from oodbench.contract.linalg import product
 from oodbench.contract.neighbours import Bank, Neighbours
 from oodbench.contract.network import Head
-from oodbench.contract.outputs import Derivation, Outputs
+from oodbench.contract.outputs import BATCH_ROWS, Derivation, Outputs
 from oodbench.errors import Skip
 
 T = TypeVar("T")
+STRIP = 256
 Split = Literal["train", "val"]
 
 
@@ -146,17 +147,20 @@ def _moments(outputs: Outputs) -> dict[str, Any]:
     # Summing about a point near the mean keeps a large mean from swamping a small variance.
     origin = next(iter(outputs)).features.mean(0, dtype=torch.float64)
     sums, squares = origin.new_zeros(len(classes), len(origin)), origin.new_zeros(len(origin), len(origin))
-    done = 0
-    for batch in outputs.batches(4096):
-        shifted = batch.features - origin
+    # One buffer for all batches, since fresh pages of this size cost as much as a fifth of the arithmetic.
+    buffer, done = origin.new_empty(min(BATCH_ROWS, len(outputs)), len(origin)), 0
+    for batch in outputs:
+        shifted = buffer[: len(batch)].copy_(batch.features).sub_(origin)
         sums.index_add_(0, positions[done : done + len(shifted)], shifted)
-        squares += product(shifted.T, shifted)
+        # By symmetry the upper triangle is enough.
+        for start in range(0, len(origin), STRIP):
+            squares[start : start + STRIP, start:].addmm_(shifted[:, start : start + STRIP].T, shifted[:, start:])
         done += len(shifted)
     shift = sums.sum(0) / done
     return {
         "count": done,
         "mean": origin + shift,
-        "covariance": squares / done - shift.outer(shift),
+        "covariance": (squares.triu() + squares.triu(1).T) / done - shift.outer(shift),
         "classes": classes,
         "class_counts": counts,
         "class_means": origin + sums / counts[:, None],

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from oodbench.caching.cache import key_of
+from oodbench.caching.code import code_hash
 from oodbench.caching.files import StrPath, mix
 from oodbench.data.sources import Arrays, Files, Joined, Pixels, Rows, Source
 from oodbench.errors import DataError, suggest
@@ -192,6 +194,27 @@ class Samples:
         if "units" in self.extras:
             digest.update(np.unique(self.extras["units"], return_inverse=True)[1].astype("<i8").tobytes())
         return digest.hexdigest()[:32]
+
+    @cached_property
+    def reader(self) -> str:
+        """A hash of the plugins' code that turns digests into content, or "" if the core's does it all."""
+        hashes = sorted(set(_reader_hashes(self.source)))
+        return key_of(hashes) if hashes else ""
+
+    @property
+    def cache_key(self) -> str:
+        return self.fingerprint + self.reader
+
+
+def _reader_hashes(value: Any) -> Iterator[str]:
+    if isinstance(value, Samples):
+        yield from _reader_hashes(value.source)
+    elif isinstance(value, Joined):
+        yield from (found for source, _ in value.parts for found in _reader_hashes(source))
+    elif isinstance(value, Source):
+        if not type(value).__module__.startswith("oodbench."):
+            yield code_hash(type(value))
+        yield from (found for part in list(vars(value).values()) for found in _reader_hashes(part))
 
 
 def _encode(labels: Labels, count: int) -> tuple[Rows, tuple[str, ...]]:

@@ -76,15 +76,15 @@ class Reader:
                 f"{path} is not, and does not hold, a file that ends in {', '.join(self.own.file_suffixes)}."
             )
         if self.form.shapes or path.suffix.lower() in ARRAY_SUFFIXES:
-            return _named(self._open("features" if self.form.shapes else "arrays", path), os.fspath(path))
+            return _named(self._open("outputs" if self.form.shapes else "pixels", path), os.fspath(path))
         if not path.is_dir():
             return Samples.from_files([path], ids=[os.fspath(path)])
-        samples = self._open("folder", path)
+        samples = self._open("directories", path)
         # The folder's own ids leave out wrappers such as `images/`, and these must lead back to the files.
         return replace(samples, ids=np.array(getattr(samples.source, "paths", samples.ids), object))
 
-    def _open(self, dataset: str, path: Path) -> Samples:
-        return self.registry.find("datasets", dataset).load()(path=path).open(path)  # type: ignore[no-any-return]
+    def _open(self, content: str, path: Path) -> Samples:
+        return self.registry.find("readers", content).load()(path=path).open(path)  # type: ignore[no-any-return]
 
     def _held(self, item: Any, name: str) -> Samples:
         if isinstance(item, Image.Image):

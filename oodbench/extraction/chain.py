@@ -118,7 +118,7 @@ class Chain:
 
     @cached_property
     def _training_key(self) -> str:
-        data = [samples and samples.fingerprint for samples in (self.workshop.train, self.workshop.val)]
+        data = [samples and samples.cache_key for samples in (self.workshop.train, self.workshop.val)]
         start = weights_hash(nn.ModuleList(self.own))
         return key_of(self._recipe, self.base and self.base.keys, self.seed, data, self.task.classes, start)
 
@@ -154,7 +154,7 @@ class Chain:
             assembly.label(name, samples.labels_in(numbering))
         device = self.hardware.device if for_training else self.hardware.scoring_device
         stores = [step.store.folder.name for step in (*(chain.steps if chain else ()), *probe_steps)]
-        return assembly.snapshot(device, key_of(stores, samples.fingerprint, numberings, view))[-1]
+        return assembly.snapshot(device, key_of(stores, samples.cache_key, numberings, view))[-1]
 
     def extractions(self, samples: Samples, label: str, view: int) -> list[Extraction]:
         """Each stage on a set, for workers to share out."""

@@ -30,7 +30,9 @@ Compute = Callable[[Batch], Mapping[str, Tensor]]
 
 
 def view_digests(samples: Samples, view: int) -> Digests:
-    return mix(samples.digests, view) if view else samples.digests
+    """What the outputs of these samples are stored under."""
+    digests = mix(samples.digests, int(samples.reader[:15], 16)) if samples.reader else samples.digests
+    return mix(digests, view) if view else digests
 
 
 @dataclass

@@ -88,7 +88,7 @@ class Evaluation:
 
     def _cached(self, compute: Callable[[], Any], key: str, *ingredients: Any) -> Any:
         bench, sets = self.bench, self.bench.plan.sets
-        data = [sets[name].fingerprint if name in sets else None for name in ("id.train", "id.val", key)]
+        data = [sets[name].cache_key if name in sets else None for name in ("id.train", "id.val", key)]
         model = bench.chain.keys, sorted(bench.chain.hidden), bench.chain.task.classes, bench.columns
         name = key_of(code_hash(sys.modules[__name__]), model, data, self.seed, ingredients)
         if stored := bench.cache.read("scores", name):

@@ -19,7 +19,7 @@ from oodbench.contract.plugins import Dataset, Model, Parameters, Postprocessor
 from oodbench.errors import UserError, suggest
 
 BASES: dict[str, type[Parameters]] = {"postprocessors": Postprocessor, "datasets": Dataset, "models": Model}
-KINDS = (*BASES, "benchmarks")
+KINDS = (*BASES, "readers", "benchmarks")
 
 
 class BrokenPlugin(UserError):
@@ -45,7 +45,7 @@ class Offer:
             found = resolve_name(self.target) if isinstance(self.target, str) else self.target
         except (Exception, SystemExit) as error:
             raise BrokenPlugin(f"'{self.name}' from {self.package} cannot be loaded: {explain(error)}") from error
-        base = BASES[self.kind]
+        base = Dataset if self.kind == "readers" else BASES[self.kind]
         if not (isinstance(found, type) and issubclass(found, base)):
             raise BrokenPlugin(f"'{self.name}' from {self.package} is not a subclass of oodbench.{base.__name__}.")
         return found
@@ -105,7 +105,8 @@ class Registry:
     def offer_of(self, plugin: type) -> Offer | None:
         """The offer that a class came through, found without importing any other."""
         target = f"{plugin.__module__}:{plugin.__qualname__}"
-        return next((offer for offer in self.offers() if offer.target in (plugin, target)), None)
+        offers = (offer for offer in self.offers() if offer.kind in BASES)
+        return next((offer for offer in offers if offer.target in (plugin, target)), None)
 
     def offers(self) -> list[Offer]:
         return [offer for table in self._offers.values() for offers in table.values() for offer in offers]

@@ -23,3 +23,9 @@ def oodbench_datasets() -> dict[str, str]:
 @hookimpl
 def oodbench_models() -> dict[str, str]:
     return _lazy(models.__name__, models.CLASSES)
+
+
+@hookimpl
+def oodbench_readers() -> dict[str, str]:
+    readers = {"directories": "folder", "pixels": "arrays", "outputs": "features"}
+    return _lazy(datasets.__name__, {content: datasets.CLASSES[name] for content, name in readers.items()})

@@ -7,6 +7,7 @@ import sys
 
 import numpy as np
 import pytest
+import timm
 import torch
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -123,3 +124,60 @@ def test_no_result_depends_on_batches_shards_loaders_or_order(
         patch.setattr("oodbench.extraction.loading.WORTH_LOADERS", 50)
         options = {"batch_size": batch_size, "loaders": loaders, "cache_dir": tmp_path_factory.mktemp("cache")}
         world.assert_same_scores(plain, world.run(spec | {"postprocessors": order}, **options), tolerance=1e-3)
+
+
+def test_a_changed_mean_is_computed_again(tmp_path):
+    spec = world.images(tmp_path)
+    torch.save(timm.create_model("test_resnet", num_classes=3).state_dict(), tmp_path / "net.pt")
+    runs = []
+    for mean in (0.4914, 0.0):
+        preprocess = {"size": 32, "mean": mean}
+        model = {"model": "timm", "name": "test_resnet", "checkpoint": tmp_path / "net.pt", "preprocess": preprocess}
+        runs.append(world.run(spec | {"models": {"net": model}}))
+        assert runs[-1].provenance["computed"] == {"net": 105}
+    assert not np.allclose(runs[0].scores("msp"), runs[1].scores("msp"))
+
+
+SOURCE = """
+import numpy as np, oodbench
+from PIL import Image
+
+class Shades(oodbench.Source):
+    def digests(self, rows):
+        return oodbench.mix(rows.astype(np.uint64), 0)
+
+    def read(self, row):
+        return Image.new("L", (8, 8), STEP * row)
+
+class Flat(oodbench.Dataset):
+    watches_files = True
+
+    def load(self, root):
+        return oodbench.Samples.from_source(Shades(), range(5))
+
+@oodbench.hookimpl
+def oodbench_datasets():
+    return {"flat": Flat}
+"""
+
+
+def test_an_edit_to_how_a_source_reads_is_computed_again(tmp_path, work):
+    spec, found = world.images(tmp_path) | {"ood": {"far": {"flat": {"dataset": "flat"}}}}, []
+    for step, computed in (("10", 45 + 5), ("50", 5)):
+        (tmp_path / "flat.py").write_text(SOURCE.replace("STEP", step))
+        found.append(oodbench.run(spec, plugins=[world.TOYS, tmp_path / "flat.py"]).scores("msp", "flat"))
+        assert work() == {"forward": computed}
+    assert not np.allclose(*found)
+
+
+@pytest.mark.parametrize("batch_size", [1, 3])
+def test_the_batch_size_squashes_no_score(tmp_path, batch_size):
+    sets = {}
+    for name, values in {"test": [1.5, 2.0], "ood": [0.95]}.items():
+        np.savez(tmp_path / f"{name}.npz", features=np.array(values)[:, None])
+        sets[name] = {"dataset": "features", "path": tmp_path / f"{name}.npz"}
+    np.savez(tmp_path / "head.npz", weight=[[1.0], [0.0]])
+    spec = {"id": {"test": sets["test"]}, "ood": {"far": {"low": sets["ood"]}}, "postprocessors": ["mls"]}
+    spec["models"] = {"head": {"model": "linear-head", "path": tmp_path / "head.npz"}}
+    results = oodbench.run(spec, batch_size=batch_size)
+    assert (results.rows[0]["auroc"], results.scores("mls").tolist()) == (100, [1.5, 2.0])

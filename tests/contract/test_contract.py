@@ -108,7 +108,8 @@ def test_a_grid_of_neighbours_reads_the_bank_once(monkeypatch):
     assert len(passes) == 1
 
 
-def test_moments_stay_exact_far_from_the_origin():
+def test_moments_stay_exact_far_from_the_origin(monkeypatch):
+    monkeypatch.setattr("oodbench.contract.reference.STRIP", 2)
     rng = np.random.default_rng(0)
     values, labels = (1e4 + rng.normal(size=(9000, 5))).astype(np.float32), rng.choice([0, 2, 5], 9000)
     found = Reference.of(Outputs.of(features=torch.tensor(values), labels=torch.tensor(labels))).moments()

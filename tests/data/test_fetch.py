@@ -13,8 +13,8 @@ from types import SimpleNamespace
 import pytest
 
 from oodbench import DataError, Download
-from oodbench import fetch as fetching
 from oodbench.data import archives
+from oodbench.data import fetch as fetching
 from oodbench.data.fetch import fetch
 from oodbench_plugins.datasets import mos
 from tests.plugins.datasets.pictures import draw, write

@@ -2,9 +2,12 @@
 
 import os
 import shutil
+import sys
 from functools import partial
 
 import numpy as np
+import timm
+import torch
 import yaml
 from PIL import Image
 
@@ -18,11 +21,10 @@ from tests.made_up import entry_of, results_of
 from tests.speed.tools import Generated, python, show, timed
 
 
-def running(spec, folder, device, command="run"):
+def running(spec, folder, device):
     """The command's arguments, and the same from Python."""
     (path := folder / "spec.yaml").write_text(yaml.safe_dump(spec))
-    out = ["--out", folder / "out"] if command == "run" else []
-    return [command, path, "--device", device, *out], partial(oodbench.run, path, device=device)
+    return ["run", path, "--device", device, "--out", folder / "out"], partial(oodbench.run, path, device=device)
 
 
 def training(folder, count, device):
@@ -104,7 +106,10 @@ def detect(folder, count, device):
 
 
 def listing(folder, count, device):
-    spec = world.images(folder) | {"models": {"none": {"model": "identity"}}}
+    """A training set that is listed and fingerprinted, though no method reads it."""
+    torch.save(timm.create_model("test_resnet", num_classes=3).state_dict(), folder / "net.pt")
+    model = {"model": "timm", "name": "test_resnet", "checkpoint": "net.pt"}
+    spec = world.images(folder) | {"models": {"net": model}}
     spec["id"] = {"train": {"dataset": "folder", "path": str(pictures(folder, count))}, "test": spec["id"]["test"]}
     return running(spec, folder, device)
 
@@ -133,6 +138,7 @@ def report(folder, device, share):
                 os.environ["OODBENCH_CACHE"] = str(home / way)
                 seconds.setdefault(way, []).append(work and timed(work)[0])
             shutil.rmtree(home)
+        print(case.__name__, seconds, file=sys.stderr)
         growth = seconds["python"][1] / seconds["python"][0]
         rows.append((case.__name__, f"{10 * small:,} {unit}", *seconds["command"], *seconds["python"], growth))
     show(rows, "feature", "large input", "command, a tenth", "command", "Python, a tenth", "Python", "growth")
