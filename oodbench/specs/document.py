@@ -57,6 +57,8 @@ class Document:
             mark = error.problem_mark or error.context_mark
             hint = " Indent with spaces, not tabs." if "\\t" in (error.problem or "") else ""
             hint += " Put a path with backslashes in single quotes." if "escape" in (error.problem or "") else ""
+            if mark and "\xa0" in (mark.buffer or ""):
+                hint += " The file holds no-break spaces, as text pasted from a web page does. Retype them."
             raise SpecError(
                 f"{source}:{mark.line + 1 if mark else 1}: not valid YAML: {error.problem}.{hint}"
             ) from None

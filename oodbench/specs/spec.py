@@ -107,7 +107,7 @@ def load_spec(
     for key in ("id", "ood", "models"):
         if not raw.get(key):
             raise document.error((key,) if key in raw else (), f"the spec needs `{key}`, with at least one entry.")
-    name = build.value(str, raw.get("name", name), ("name",))
+    name = build.value(str | None, raw.get("name"), ("name",)) or name
     seeds, sets = _seeds(build, raw.get("seeds", [0])), _sets(build, raw)
     models = _models(build, raw, seeds, only, tunable="tuning" in sets)
     return Spec(name, sets, models, seeds, build.data_root, folder, raw, registry)

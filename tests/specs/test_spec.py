@@ -67,6 +67,7 @@ def test_paths_start_at_the_spec_and_exponents_are_numbers(load, tmp_path):
         ("dataset: folder, path: other", "path: other", r":8: .*needs the key `dataset`"),
         ("  near:\n  ", "", r":7: ood.other: needs named data sets"),
         ("  test:", "  tset:", r":5: .*Did you mean 'test'"),
+        ("name: birds", "name:\xa0birds", r"no-break spaces"),
         ("  - msp", "\t- msp", r":12: not valid YAML.*tabs"),
         ("name: birds", "name: !!python/object/apply:os.getcwd []", r":1: .*plain data"),
         ("path: other", 'path: "C:\\data\\other"', r":8: .*single quotes"),
