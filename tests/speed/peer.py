@@ -73,8 +73,11 @@ def fit(detector, features, logits, labels):
     """From outputs that were extracted once, which is the quickest way that its documentation gives."""
     if detector.requires_fit:
         name, values = _form(detector, features, logits)
+        if isinstance(detector, peer.KNN):
+            values, labels = values.cpu(), labels.cpu()
         with torch.enable_grad():
             getattr(detector, f"fit_{name}")(values, labels)
+        detector.to(features.device)  # VRA leaves its thresholds on the CPU
     return detector
 
 
