@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import sys
 from functools import partial
 
 import numpy as np
@@ -138,7 +137,6 @@ def report(folder, device, share):
                 os.environ["OODBENCH_CACHE"] = str(home / way)
                 seconds.setdefault(way, []).append(work and timed(work)[0])
             shutil.rmtree(home)
-        print(case.__name__, seconds, file=sys.stderr)
         growth = seconds["python"][1] / seconds["python"][0]
         rows.append((case.__name__, f"{10 * small:,} {unit}", *seconds["command"], *seconds["python"], growth))
     show(rows, "feature", "large input", "command, a tenth", "command", "Python, a tenth", "Python", "growth")
