@@ -49,8 +49,7 @@ def command(**asked: Any) -> None:
                 needed, free = workload.disk_needed(runner), workload.disk_free(cache)
                 _say(f"\nDisk: {in_words(needed)} more in the cache, with {in_words(free)} free.")
                 workload.refuse_if_too_large(runner)
-        if plan.missing and not (request.skip_missing and plan.runnable):
-            raise UserError(plan.missing_message())
+        plan.refuse_missing(request.skip_missing)
 
 
 def _say(text: str) -> None:

@@ -12,7 +12,6 @@ from pathlib import Path
 from PIL import Image
 
 from oodbench.caching.cache import Cache
-from oodbench.errors import UserError
 from oodbench.extraction.hardware import Hardware
 from oodbench.reporting.report import write_report
 from oodbench.reporting.results import Results
@@ -27,8 +26,7 @@ THUMBNAIL_INSTANCES = 4
 
 def checked_plan(request: Request, spec: Spec) -> Plan:
     plan = make_plan(spec, request.limit)
-    if plan.missing and not (request.skip_missing and plan.runnable):
-        raise UserError(plan.missing_message())
+    plan.refuse_missing(request.skip_missing)
     return plan
 
 

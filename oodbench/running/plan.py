@@ -49,7 +49,11 @@ class Plan:
     def fingerprint(self) -> str:
         return key_of({key: samples.fingerprint for key, samples in self.sets.items()})
 
-    def missing_message(self) -> str:
+    def refuse_missing(self, skip_missing: bool) -> None:
+        if self.missing and not (skip_missing and self.runnable):
+            raise UserError(self._missing_message())
+
+    def _missing_message(self) -> str:
         lines = [f"  {key}: {error}" for key, error in self.missing.items()]
         step = (
             "Add --skip-missing to run without them."
