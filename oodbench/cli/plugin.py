@@ -30,7 +30,7 @@ def new(name: str, out: Path) -> None:
     steps = [
         f"pip install -e {place}",
         f"oodbench plugin check {name}",
-        f"oodbench run quickstart --only {name},msp,knn",
+        f"oodbench run quickstart --only {name}",
     ]
     click.echo(plain("\n  ".join([f"Wrote {folder}. Next:", *steps])))
 

@@ -28,7 +28,7 @@ Role = Literal["train", "val", "calibration", "tuning", "test", "shifted", "ood"
 
 @dataclass
 class SetInfo:
-    """One data set of a run. Its key is its place in the spec: `id.test`, `id.shifted.blur`, `ood.near.cifar100`."""
+    """One data set of a run. Its key is its place in the spec: `id.test`, `id.shifted.blur`, `ood.GROUP.NAME`."""
 
     key: str
     role: Role

@@ -50,7 +50,7 @@ def _assign(node: Any, path: str, value: Any, place: Place, create: bool) -> lis
 
 
 def _assign_in_list(node: list[Any], path: str, value: Any, place: Place, create: bool) -> list[Place]:
-    """An item is addressed by its position, or by its name as in `postprocessors.knn.k`."""
+    """An item is addressed by its position, or by its name as in `postprocessors.NAME.PARAMETER`."""
     head, _, rest = path.partition(".")
     for index, item in enumerate(node):
         if head == str(index) and not rest:
