@@ -12,7 +12,7 @@ from tests.speed.tools import show, timed
 def report(folder, device, share):
     spec = photographs.spec(folder, share) | {"postprocessors": ["msp", "mls", "ebo"]}
     del spec["id"]["train"]
-    network = Network(device)
+    network = Network(device, batch_size=64)
     sets = [Pictures(entry, network.transform) for entry in (spec["id"]["test"], *spec["ood"]["far"].values())]
     # Neither side pays for starting the device's libraries.
     network.encoder(torch.zeros(2, 3, 224, 224, device=device))

@@ -102,14 +102,19 @@ class Pictures(torch.utils.data.Dataset):
         return self.transform(Image.open(path).convert("RGB")), label
 
 
+def best_batch(device):
+    """An eager network on a CPU is quickest while its maps fit the cache."""
+    return 4 * torch.get_num_threads() if torch.device(device).type == "cpu" else 64
+
+
 class Network:
-    def __init__(self, device):
+    def __init__(self, device, batch_size):
         # Like oodbench, in true float32.
         torch.backends.cudnn.allow_tf32 = False
         self.device, self.model = device, timm.create_model(NETWORK, pretrained=True).eval().to(device)
         self.transform = timm.data.create_transform(**timm.data.resolve_data_config(model=self.model))
         gpu = torch.device(device).type == "cuda"
-        self.loading = {"batch_size": 64, "num_workers": cores() - 1 if gpu else 2, "pin_memory": gpu}
+        self.loading = {"batch_size": batch_size, "num_workers": cores() - 1 if gpu else 2, "pin_memory": gpu}
 
     def encoder(self, inputs):
         return self.model.forward_head(self.model.forward_features(inputs), pre_logits=True)
@@ -139,7 +144,7 @@ class Folders(Benchmark):
 
 @torch.no_grad()
 def main(way, path, device):
-    spec, network = yaml.safe_load(Path(path).read_text()), Network(device)
+    spec, network = yaml.safe_load(Path(path).read_text()), Network(device, best_batch(device))
     data, encoder = Folders(spec, network.transform), network.encoder
     train, makers = network.outputs(data.train), pairs(network.model.fc, network.model, encoder)
     names = [name for entry in spec["postprocessors"] for name in entry]
