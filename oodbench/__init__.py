@@ -41,6 +41,7 @@ if TYPE_CHECKING:
     from oodbench.errors import Skip as Skip
     from oodbench.errors import UserError as UserError
     from oodbench.errors import suggest as suggest
+    from oodbench.fusion.twins import fused as fused
     from oodbench.hooks import hookimpl as hookimpl
     from oodbench.memory.entry import evaluate as evaluate
     from oodbench.reporting.comparison import compare as compare
@@ -58,6 +59,7 @@ _NAMES = {
     "deploy.verdicts": ["Verdict"],
     "errors": ["DataError", "MissingError", "Skip", "UserError", "suggest"],
     "caching.files": ["digest_files", "digest_rows", "mix", "watch"],
+    "fusion.twins": ["fused"],
     "hooks": ["hookimpl"],
     "data.images": ["IMAGE_SUFFIXES", "read_image"],
     "contract.linalg": ["product"],

@@ -99,7 +99,10 @@ class Stage(nn.Module):
         return {}
 
     def for_inference(self, count: int) -> Stage:
-        """A stage with the same outputs, up to rounding, that is quicker over `count` samples without gradients."""
+        """A stage with the same outputs and layers, up to rounding, that is quicker over `count` samples.
+
+        It need not give gradients.
+        """
         return self
 
 

@@ -43,7 +43,7 @@ class Held:
         pass
 
     def read(self, rows: Rows) -> Tensor:
-        return self.values[torch.from_numpy(rows)]
+        return self.values.index_select(0, torch.from_numpy(rows).to(self.values.device))
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ from oodbench.errors import Skip
 from oodbench.extraction.assembly import Assembly
 from oodbench.extraction.hardware import Hardware
 from oodbench.extraction.steps import SHARD_ROWS, Compute, Extraction, Step, Tally
+from oodbench.fusion.twins import fused
 
 # These speak for one head. A model that builds on another does not inherit them.
 VERDICTS = frozenset({"logits", "predictions"})
@@ -114,7 +115,8 @@ class Chain:
 
     @cached_property
     def _recipe(self) -> str:
-        return key_of(code_hash(sys.modules[__name__]), self.hardware.device.type, identity(self.model))
+        core = code_hash(sys.modules[__name__]), code_hash(fused)
+        return key_of(core, self.hardware.device.type, identity(self.model))
 
     @cached_property
     def _training_key(self) -> str:
@@ -234,6 +236,7 @@ class _StartProbe:
     network: Network
 
     def __call__(self, count: int) -> Compute:
+        stages = [stage if self.probe.gradients else stage.for_inference(count) for stage in self.network.stages]
         # Its own copy, so that hooks, modes or weights that it changes reach nothing else.
-        network = copy.deepcopy(self.network).eval()
+        network = copy.deepcopy(Network(stages, self.network.hidden)).eval()
         return lambda batch: self.probe.run(network, batch)

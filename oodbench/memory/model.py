@@ -14,6 +14,7 @@ from oodbench.contract.batch import Batch
 from oodbench.contract.network import Head, Stage, Task, tap
 from oodbench.contract.plugins import Model
 from oodbench.errors import UserError, suggest
+from oodbench.fusion.twins import fused
 from oodbench.memory.anatomy import Ending, Trace
 from oodbench.memory.data import as_array
 from oodbench.memory.fingerprint import digest_tensor, fingerprint
@@ -37,9 +38,11 @@ class Wrapped(Model):
 class ModuleStage(Stage):
     """Its samples are the network's inputs as they are. Without an `ending`, the network returns features."""
 
-    def __init__(self, network: nn.Module, ending: Ending | None, blocks: Sequence[str], std: Tensor) -> None:
+    def __init__(
+        self, network: nn.Module, input_shape: Sequence[int], ending: Ending | None, blocks: Sequence[str], std: Tensor
+    ) -> None:
         super().__init__()
-        self.network, self.ending, self.blocks = network, ending, list(blocks)
+        self.network, self.input_shape, self.ending, self.blocks = network, input_shape, ending, list(blocks)
         self.register_buffer("std", std)
 
     @property
@@ -66,6 +69,9 @@ class ModuleStage(Stage):
 
     def layers(self) -> dict[str, nn.Module]:
         return {name: self.network.get_submodule(name) for name in self.blocks}
+
+    def for_inference(self, count: int) -> Stage:
+        return fused(self, count, self.input_shape, keep=[self.ending.head] if self.ending else [])
 
     def extra_repr(self) -> str:
         return f"{self.ending}, {self.blocks}"
@@ -114,7 +120,8 @@ def wrap_module(
         if name not in trace.calls:
             raise UserError(f"layers: the network runs no layer '{name}' once. {suggest(name, trace.calls)}")
     std = torch.tensor(as_array(input_std), dtype=torch.float32).view(-1, *[1] * (example.ndim - 1))
-    stage = ModuleStage(network, trace.ending(head) if output == "logits" else None, layers or trace.blocks(), std)
+    ending = trace.ending(head) if output == "logits" else None
+    stage = ModuleStage(network, example.shape, ending, layers or trace.blocks(), std)
     outputs = stage(Batch(inputs=inputs))
     stage.shapes = shapes = {name: tuple(values.shape[1:]) for name, values in outputs.items()}
     # What it gives on a sample shows a change that no attribute does, such as one to a global variable.

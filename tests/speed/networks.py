@@ -7,6 +7,7 @@ from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 import oodbench
+from tests.speed.peer import best_batch
 from tests.speed.tools import show, timed
 
 CLASSES = 4
@@ -31,15 +32,17 @@ def report(folder, device, share):
     }
 
     def theirs(make):
-        detector = make().to(device)
+        detector, size = make().to(device), best_batch(device)
         with torch.no_grad():
             if detector.requires_fit:
-                detector.fit(DataLoader(train, 64))
-            return [detector(inputs.to(device)) for data in (test, ood) for inputs, _ in DataLoader(data, 64)]
+                detector.fit(DataLoader(train, size))
+            return [detector(inputs.to(device)) for data in (test, ood) for inputs, _ in DataLoader(data, size)]
 
     def ours(name, params):
         options = {"postprocessors": [{name: params}], "device": device, "cache_dir": folder / name}
-        [entry] = (results := oodbench.evaluate(model, test=test, ood={"noise": ood}, train=train, **options)).entries
+        # Without test labels, neither side computes an accuracy.
+        results = oodbench.evaluate(model, test=test.tensors[0], ood={"noise": ood}, train=train, **options)
+        [entry] = results.entries
         assert entry.status == "ok", entry.reason
         return results.provenance["seconds"]["extract"] + sum(entry.seconds.values())
 
@@ -47,5 +50,5 @@ def report(folder, device, share):
     rows = [
         (name, ours(name, params), timed(lambda make=make: theirs(make))[0]) for name, (params, make) in shared.items()
     ]
-    print(f"{count} images to fit and {2 * count} to score; seconds, ours with the pass that all methods share.\n")
+    print(f"{count} images to fit and {2 * count} to score; seconds, with every pass that each needs.\n")
     show([(*row, row[2] / row[1]) for row in rows], "method", "ours", "peer's", "ratio")

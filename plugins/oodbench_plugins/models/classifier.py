@@ -1,19 +1,13 @@
 """The stages around an image network that was written with no thought of oodbench."""
 
-import copy
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from torch import Tensor, nn
 
-from oodbench import Batch, Head, UserError, tap
-from oodbench_plugins.models.fusion import fused, worth_fusing
+from oodbench import Batch, Head, Stage, UserError, fused, tap
 from oodbench_plugins.models.preprocess import ImageStage, Recipe
-
-# Kept apart from the stages, so that a fused twin is neither hashed nor copied with its original.
-_fused: "WeakKeyDictionary[Encoder, Encoder]" = WeakKeyDictionary()
 
 
 @cache
@@ -61,13 +55,8 @@ class Encoder(ImageStage):
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         return {"features": self.network(batch.inputs)}
 
-    def for_inference(self, count: int) -> "Encoder":
-        shape = self.recipe.channels, self.recipe.size, self.recipe.size
-        if self not in _fused and worth_fusing(self.network, shape, count):
-            network = fused(self.network, shape, keep=self.heads)
-            twin = _fused[self] = copy.copy(self)
-            twin._modules = {**self._modules, "network": network}
-        return _fused.get(self, self)
+    def for_inference(self, count: int) -> Stage:
+        return fused(self, count, (self.recipe.channels, self.recipe.size, self.recipe.size), keep=self.heads)
 
     def layers(self) -> dict[str, nn.Module]:
         return dict(zip(self.blocks, self.tokens or map(self.network.get_submodule, self.blocks), strict=True))

@@ -49,6 +49,8 @@ class MCDropout(Postprocessor):
 class DropoutPasses(Probe):
     """Each sample's masks are drawn from its content, so they are the same in any batch and on any device."""
 
+    gradients = False
+
     passes: int
     average: Average
 
@@ -61,7 +63,7 @@ class DropoutPasses(Probe):
     def run(self, network: Network, batch: Batch) -> Mapping[str, Tensor]:
         generators = [np.random.default_rng(list(digest.tobytes())) for digest in batch.digests.cpu().numpy()]
         # The stages before any dropout or pooling give the same outputs in every pass.
-        fixed = next(place for place, stage in enumerate(network.stages) if stage.pools or _dropouts(stage))
+        fixed = next((place for place, stage in enumerate(network.stages) if stage.pools or _dropouts(stage)), 0)
         before, rest = Network(network.stages[:fixed])(batch), Network(network.stages[fixed:])
         with ExitStack() as hooks:
             for layer in _dropouts(network):

@@ -57,6 +57,7 @@ class RowSums(LayerSummary):
     """For each power p, the p-th root of the row sums of Fᵖ·Fᵖᵀ."""
 
     prefix = "gram."
+    passed_on = ("logits",)
 
     powers: int
 
@@ -68,7 +69,7 @@ class RowSums(LayerSummary):
         for power in range(1, self.powers + 1):
             raised *= unit
             # F·Fᵀ·1 is F·(Fᵀ·1), so the matrix itself is never formed.
-            sums = (raised * raised.sum(1, keepdim=True)).sum(2)
+            sums = (raised.sum(1, keepdim=True) @ raised.mT)[:, 0]
             roots.append(sums.sign() * sums.abs() ** (1 / power))
         return torch.cat(roots, dim=1) * scale[:, 0].square()
 

@@ -16,6 +16,7 @@ class MapSummaries(Probe):
     """Each layer's map averaged down to a coarse grid (layout), and the first one's channel means (texture)."""
 
     per_instance = True
+    gradients = False
 
     layers: list[str] | None  # names that are no layer of the network are left to the caller
     width: int

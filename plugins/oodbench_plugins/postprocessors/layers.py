@@ -11,7 +11,9 @@ from oodbench import Batch, Network, Outputs, Probe, Skip
 class LayerSummary(Probe):
     """The base of probes that give one output for each block, named after `prefix`."""
 
+    gradients = False
     prefix: ClassVar[str]
+    passed_on: ClassVar[Sequence[str]] = ()  # outputs of the same pass, which then need no other
 
     def summarise(self, maps: Tensor) -> Tensor:
         """From N × channels × positions."""
@@ -26,12 +28,13 @@ class LayerSummary(Probe):
             raise Skip("needs one image per sample, not a bag")
         if not network.layers():
             raise Skip("needs inner layers, which the model lacks")
-        return [self.prefix + name for name in network.layers()]
+        return [*self.passed_on, *(self.prefix + name for name in network.layers())]
 
     def run(self, network: Network, batch: Batch) -> Mapping[str, Tensor]:
         with network.recording() as seen:
-            network(batch)
-        return {self.prefix + name: self.summarise(_channels_first(maps.float())) for name, maps in seen.items()}
+            outputs = network(batch)
+        summaries = {self.prefix + name: self.summarise(_channels_first(maps.float())) for name, maps in seen.items()}
+        return summaries | {name: outputs[name] for name in self.passed_on}
 
 
 def _channels_first(maps: Tensor) -> Tensor:

@@ -30,6 +30,8 @@ class RankFeat(Postprocessor):
 
 
 class RankRemoval(Probe):
+    gradients = False
+
     blocks: int
 
     def outputs(self, network: Network) -> Sequence[str]:

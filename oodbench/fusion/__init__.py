@@ -1,0 +1,1 @@
+"""Quicker copies of convolutional networks, for inference on a CPU."""

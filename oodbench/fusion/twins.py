@@ -1,0 +1,70 @@
+"""A stage's fused twin: traced, rewritten, and checked against the stage."""
+
+import copy
+import math
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import torch
+from torch import fx, nn
+
+from oodbench.contract.batch import Batch
+from oodbench.contract.network import Stage
+from oodbench.fusion.rewriting import is_hooked, rewritten
+
+# Tracing and checking cost about as much as fusion saves on this many input values.
+WORTH_VALUES = 64 * 3 * 224 * 224
+
+# Kept apart from the stages, so that a twin is neither hashed nor copied with its original.
+_twins: WeakKeyDictionary[Stage, Stage | None] = WeakKeyDictionary()
+
+
+def fused(stage: Stage, count: int, shape: Sequence[int], keep: Collection[str] = ()) -> Stage:
+    """For `Stage.for_inference`: a twin whose `network` is fused, if that pays over `count` inputs of this shape.
+
+    The network's modules that `keep` names stay as they are. Where no twin gives the stage's outputs, it is the stage.
+    """
+    if stage not in _twins and count * math.prod(shape) >= WORTH_VALUES:
+        normalised = any(isinstance(module, nn.BatchNorm2d) for module in stage.modules())
+        _twins[stage] = _twin(stage, shape, keep) if normalised and next(stage.parameters()).is_cpu else None
+    twin = _twins.get(stage)
+    return stage if twin is None else twin
+
+
+class Mark(nn.Identity):
+    """Passes on the output of a block that tracing has dissolved, for probes to hook."""
+
+
+class _MarkingTracer(fx.Tracer):
+    def __init__(self, marks: Mapping[nn.Module, Mark], keep: Collection[str]) -> None:
+        super().__init__()
+        self.marks, self.keep = marks, keep
+
+    def is_leaf_module(self, module: nn.Module, name: str) -> bool:
+        return name in self.keep or type(module) is Mark or is_hooked(module) or super().is_leaf_module(module, name)
+
+    def call_module(self, module: nn.Module, *call: Any) -> Any:
+        output = super().call_module(module, *call)
+        return self.marks[module](output) if module in self.marks else output
+
+
+def _twin(stage: Stage, shape: Sequence[int], keep: Collection[str]) -> Stage | None:
+    if is_hooked(stage.get_submodule("network")):
+        return None
+    dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else torch.float32
+    trial = torch.randn(2, *shape, generator=torch.Generator().manual_seed(0))
+    try:
+        twin = copy.deepcopy(stage)
+        network, layers = twin.get_submodule("network"), twin.layers()
+        marks = {layer: Mark() for layer in layers.values()}
+        network.add_module("oodbench_marks", nn.ModuleList(marks.values()))
+        twin.network = rewritten(fx.GraphModule(network, _MarkingTracer(marks, keep).trace(network)), keep, dtype)
+        twin.layers = partial(dict, {name: marks[layer] for name, layer in layers.items()})  # type: ignore[method-assign]
+        expected, found = (each(Batch(inputs=trial.clone())) for each in (stage, twin))
+    except Exception:  # control flow that cannot be traced, or a torch without these kernels
+        return None
+    tolerance = 1e-4 if dtype == torch.float32 else 1e-1
+    same = ((found[name] - values).abs().max() <= tolerance * values.abs().max() for name, values in expected.items())
+    return twin if all(same) else None
