@@ -27,9 +27,9 @@ def key_of(*ingredients: Any) -> str:
     return hashlib.sha256(json.dumps(ingredients, sort_keys=True).encode()).hexdigest()[:32]
 
 
-def checksum(path: Path) -> str:
+def checksum(path: str | Path) -> str:
     digest = xxhash.xxh3_64()
-    with path.open("rb", buffering=0) as file:
+    with open(path, "rb", buffering=0) as file:
         while block := file.read(1 << 20):
             digest.update(block)
     return digest.hexdigest()

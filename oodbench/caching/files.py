@@ -88,7 +88,7 @@ def _remembered(ingredients: Any, compute: Callable[[], Iterable[int]]) -> Diges
 
 def _digest_file(path: str) -> int:
     try:
-        return int(checksum(Path(path)), 16)
+        return int(checksum(path), 16)
     except OSError as error:
         raise DataError(f"{path} cannot be read: {error.strerror}.") from error
 

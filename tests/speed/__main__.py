@@ -11,7 +11,7 @@ import torch
 
 from oodbench.extraction.hardware import Hardware, cores
 
-PARTS = ("cold", "inference", "methods", "networks", "knn", "pepr_step", "width", "size")
+PARTS = ("cold", "inference", "architectures", "methods", "networks", "knn", "pepr_step", "width", "listing", "size")
 
 
 def processor():

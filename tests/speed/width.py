@@ -5,8 +5,6 @@ import shutil
 from functools import partial
 
 import numpy as np
-import timm
-import torch
 import yaml
 from PIL import Image
 
@@ -104,15 +102,6 @@ def detect(folder, count, device):
     ).detect(files)
 
 
-def listing(folder, count, device):
-    """A training set that is listed and fingerprinted, though no method reads it."""
-    torch.save(timm.create_model("test_resnet", num_classes=3).state_dict(), folder / "net.pt")
-    model = {"model": "timm", "name": "test_resnet", "checkpoint": "net.pt"}
-    spec = world.images(folder) | {"models": {"net": model}}
-    spec["id"] = {"train": {"dataset": "folder", "path": str(pictures(folder, count))}, "test": spec["id"]["test"]}
-    return running(spec, folder, device)
-
-
 CASES = {
     training: (90_000, "images"),
     bags: (5_000, "bags"),
@@ -122,7 +111,6 @@ CASES = {
     metrics: (10_000_000, "scores"),
     site: (2_000, "entries"),
     detect: (50_000, "files"),
-    listing: (1_300_000, "files"),
 }
 
 
