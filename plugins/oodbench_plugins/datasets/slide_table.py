@@ -82,6 +82,11 @@ def _header(name: str) -> str:
     return "_".join(name.casefold().split())
 
 
+def _spelling(label: str) -> str:
+    """Without what a typist slips in. Signs stay, since `HER2+` is not `HER2-`."""
+    return " ".join(label.casefold().split()).rstrip(".,;: ")
+
+
 def _from_header_on(path: Path, slide_headers: Sequence[str]) -> tuple[list[str], list[tuple[int, list[str]]]]:
     """The header is the first row that names the slide column. The rows below it come with their line numbers."""
     lines = read_lines(path)
@@ -107,8 +112,8 @@ def _check(path: Path, rows: Sequence[Row]) -> None:
     for row in rows:
         if (other := slides.setdefault(row["slide"], row)) is not row:
             fault = f"the slide '{row['slide']}' is listed twice. Remove one."
-        elif (other := labels.setdefault(row["label"].casefold(), row))["label"] != row["label"]:
-            fault = f"the labels '{other['label']}' and '{row['label']}' differ only in case. Spell them alike."
+        elif (other := labels.setdefault(_spelling(row["label"]), row))["label"] != row["label"]:
+            fault = f"the labels '{other['label']}' and '{row['label']}' look like one. Spell them alike, or apart."
         elif row["split"] and (
             (other := patients.setdefault(row["patient"].casefold(), row))["split"].casefold()
             != row["split"].casefold()
