@@ -1,10 +1,14 @@
 """Functions of logits that keep their order where a softmax would round to 0 or 1."""
 
+import math
+
 import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 from oodbench import Skip
+
+LOG2_E = math.log2(math.e)  # on some CPUs, torch's exp2 is twice as quick as its exp
 
 
 def argmax(values: Tensor) -> Tensor:
@@ -37,15 +41,15 @@ def split_top(logits: Tensor) -> tuple[Tensor, Tensor]:
 def log_odds(logits: Tensor, temperature: float = 1) -> Tensor:
     """log(p / (1 − p)) of the largest probability p, which ranks samples as p does."""
     lead, others = split_top(logits)
-    if temperature != 1:
-        lead, others = lead / temperature, others.div_(temperature)
-    return lead - others.exp_().sum(1).double().log()
+    # The sum is at least 1, so the floor changes nothing. It keeps out denormals, which are ten times as slow.
+    weights = others.mul_(LOG2_E / temperature).clamp_(min=-120).exp2_()
+    return lead / temperature - weights.sum(1).double().log()
 
 
 def entropy(logits: Tensor) -> Tensor:
     """As H(top or not) + P(not top)·H(the others), which loses neither term when the top probability rounds to 1."""
     lead, others = split_top(logits)
-    weights = others.exp()
+    weights = others.mul(LOG2_E).exp2_()
     total = weights.sum(1).double()
     odds, among_others = lead - total.log(), total.log() - weights.mul_(others).sum(1) / total
     return (-odds).sigmoid() * (among_others - logsigmoid(-odds)) - odds.sigmoid() * logsigmoid(odds)
