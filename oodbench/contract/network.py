@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -109,11 +109,19 @@ class Stage(nn.Module):
 class Network(nn.Module):
     """The whole chain of a model's stages, as a probe gets it: a copy of its own, in evaluation mode."""
 
-    def __init__(self, stages: Sequence[Stage], hidden: Collection[str] = ()) -> None:
+    def __init__(
+        self, stages: Sequence[Stage], hidden: Collection[str] = (), quicker: Callable[[], Network] | None = None
+    ) -> None:
         super().__init__()
         self.hidden = hidden  # outputs of a base model that do not speak for this one
         self.stages = list(stages)
         self.chain = nn.ModuleList(stages)
+        self._quicker = quicker
+
+    @cached_property
+    def quick(self) -> Network:
+        """For passes without gradients. It may be another copy, with all but `layers()` and dropout merged."""
+        return self._quicker() if self._quicker else self
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:

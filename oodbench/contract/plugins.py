@@ -149,9 +149,6 @@ class Probe(Parameters):
     # On bags, whether to run on each distinct instance, through the stages before the pooling. The outputs are then
     # found under `batch.instances`.
     per_instance: ClassVar[bool] = False
-    # False is a promise to take no gradients, and to hook only the outputs of `layers()` and of dropout. The probe then
-    # gets the stages' quicker form, in which other modules may be merged.
-    gradients: ClassVar[bool] = True
 
     def outputs(self, network: Network) -> Sequence[str]:
         """The names that `run` returns. Raise Skip if this network will not do."""

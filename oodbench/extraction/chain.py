@@ -236,7 +236,11 @@ class _StartProbe:
     network: Network
 
     def __call__(self, count: int) -> Compute:
-        stages = [stage if self.probe.gradients else stage.for_inference(count) for stage in self.network.stages]
-        # Its own copy, so that hooks, modes or weights that it changes reach nothing else.
-        network = copy.deepcopy(Network(stages, self.network.hidden)).eval()
+        stages, hidden = self.network.stages, self.network.hidden
+
+        def quicker() -> Network:
+            return Network(copy.deepcopy([stage.for_inference(count) for stage in stages]), hidden).eval()
+
+        # Its own copies, so that hooks, modes or weights that it changes reach nothing else.
+        network = Network(copy.deepcopy(stages), hidden, quicker).eval()
         return lambda batch: self.probe.run(network, batch)

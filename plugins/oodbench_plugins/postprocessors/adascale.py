@@ -77,7 +77,7 @@ class Nudge(Probe):
         inputs = network.inputs(batch)
         slope = gradient(lambda leaf: network(batch, inputs=leaf).logits.max(1).values, inputs)
         step = 0.5 * slope.sign() * largest(-slope.abs(), batch, self.share)
-        return {"nudged_features": network(batch, inputs=inputs + step).features}
+        return {"nudged_features": network.quick(batch, inputs=inputs + step).features}
 
 
 def _instability(batch: Batch, shift_weight: float, shift_share: float, level_share: float) -> Tensor:

@@ -49,8 +49,6 @@ class MCDropout(Postprocessor):
 class DropoutPasses(Probe):
     """Each sample's masks are drawn from its content, so they are the same in any batch and on any device."""
 
-    gradients = False
-
     passes: int
     average: Average
 
@@ -61,6 +59,7 @@ class DropoutPasses(Probe):
         return ["dropout_confidence"]
 
     def run(self, network: Network, batch: Batch) -> Mapping[str, Tensor]:
+        network = network.quick
         generators = [np.random.default_rng(list(digest.tobytes())) for digest in batch.digests.cpu().numpy()]
         # The stages before any dropout or pooling give the same outputs in every pass.
         fixed = next((place for place, stage in enumerate(network.stages) if stage.pools or _dropouts(stage)), 0)

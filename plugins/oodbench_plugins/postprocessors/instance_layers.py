@@ -16,7 +16,6 @@ class MapSummaries(Probe):
     """Each layer's map averaged down to a coarse grid (layout), and the first one's channel means (texture)."""
 
     per_instance = True
-    gradients = False
 
     layers: list[str] | None  # names that are no layer of the network are left to the caller
     width: int
@@ -27,8 +26,8 @@ class MapSummaries(Probe):
 
     def run(self, network: Network, batch: Batch) -> Mapping[str, Tensor]:
         names = self._names(network)
-        with network.recording(names) as maps:
-            network(batch)
+        with network.quick.recording(names) as maps:
+            network.quick(batch)
         layouts = {name + LAYOUT: _coarse(maps[name], self.width) for name in names}
         return layouts | {TEXTURE: _coarse(maps[names[0]], 1)}
 

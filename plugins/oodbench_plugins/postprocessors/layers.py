@@ -11,7 +11,6 @@ from oodbench import Batch, Network, Outputs, Probe, Skip
 class LayerSummary(Probe):
     """The base of probes that give one output for each block, named after `prefix`."""
 
-    gradients = False
     prefix: ClassVar[str]
     passed_on: ClassVar[Sequence[str]] = ()  # outputs of the same pass, which then need no other
 
@@ -31,8 +30,8 @@ class LayerSummary(Probe):
         return [*self.passed_on, *(self.prefix + name for name in network.layers())]
 
     def run(self, network: Network, batch: Batch) -> Mapping[str, Tensor]:
-        with network.recording() as seen:
-            outputs = network(batch)
+        with network.quick.recording() as seen:
+            outputs = network.quick(batch)
         summaries = {self.prefix + name: self.summarise(_channels_first(maps.float())) for name, maps in seen.items()}
         return summaries | {name: outputs[name] for name in self.passed_on}
 

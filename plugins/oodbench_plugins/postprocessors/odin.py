@@ -12,6 +12,8 @@ from oodbench_plugins.postprocessors.needs import waive
 from oodbench_plugins.postprocessors.probing import gradient, largest, require
 from oodbench_plugins.postprocessors.softmax import log_odds
 
+Logits = Callable[[Tensor], Tensor]
+
 
 class ODIN(Postprocessor):
     """The largest softmax probability at a temperature, as log-odds, after a signed gradient step on the input."""
@@ -40,7 +42,8 @@ class ODIN(Postprocessor):
     def score(self, batch: Batch) -> Tensor:
         # Where the head is all that follows the features, the network need not run again.
         if self.head and "instances" not in batch:
-            return self.step().confidence(self.head, batch.features, batch)
+            step = self.step()
+            return step.odds(self.head(step.moved(self.head, batch.features, batch)))
         return batch.stepped_confidence
 
 
@@ -71,21 +74,23 @@ class Step(Probe):
             backbone, network = _split_at_features(network)
             batch, std = backbone(batch), 1.0
         start = network.inputs(batch, self.perturb)
-        found = self.confidence(lambda moved: network(batch, **{self.perturb: moved}).logits, start, batch, std)
-        return {"stepped_confidence": found}
 
-    def confidence(
-        self, logits_of: Callable[[Tensor], Tensor], start: Tensor, batch: Batch, std: Tensor | float = 1.0
-    ) -> Tensor:
-        def odds(point: Tensor) -> Tensor:
-            return log_odds(logits_of(point).double(), self.temperature)
+        def logits_under(network: Network) -> Logits:
+            return lambda moved: network(batch, **{self.perturb: moved}).logits
 
+        moved = self.moved(logits_under(network), start, batch, std)
+        return {"stepped_confidence": self.odds(logits_under(network.quick)(moved))}
+
+    def odds(self, logits: Tensor) -> Tensor:
+        return log_odds(logits.double(), self.temperature)
+
+    def moved(self, logits_of: Logits, start: Tensor, batch: Batch, std: Tensor | float = 1.0) -> Tensor:
         # This is a positive multiple of the gradient of log p, and does not vanish as p nears 1.
-        slope = gradient(odds, start)
+        slope = gradient(lambda point: self.odds(logits_of(point)), start)
         step = self.epsilon * slope.sign() / std
         if self.one_element:
             step *= largest(slope.abs(), batch, share=0)
-        return odds(start + step)
+        return start + step
 
 
 def _split_at_features(network: Network) -> tuple[Network, Network]:

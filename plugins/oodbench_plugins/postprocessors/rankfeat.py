@@ -30,8 +30,6 @@ class RankFeat(Postprocessor):
 
 
 class RankRemoval(Probe):
-    gradients = False
-
     blocks: int
 
     def outputs(self, network: Network) -> Sequence[str]:
@@ -42,9 +40,9 @@ class RankRemoval(Probe):
 
     def run(self, network: Network, batch: Batch) -> Mapping[str, Tensor]:
         logits = []
-        for layer in list(network.layers().values())[-self.blocks :]:
+        for layer in list(network.quick.layers().values())[-self.blocks :]:
             with layer.register_forward_hook(_deflate):
-                logits.append(network(batch).logits)
+                logits.append(network.quick(batch).logits)
         return {"deflated_energy": energy(torch.stack(logits).mean(0))}
 
 
