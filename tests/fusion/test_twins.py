@@ -105,3 +105,31 @@ def test_a_module_in_memory_scores_the_same_when_fused(monkeypatch, tmp_path):
     for ours, theirs in zip(quick.entries, plain.entries, strict=True):
         assert ours.status == "ok", ours.reason
         assert ours.scores["id.test"] == pytest.approx(theirs.scores["id.test"], rel=0.01, abs=1e-3)
+
+
+class Zeroing(oodbench.Probe):
+    def outputs(self, network):
+        return ["zeroed"]
+
+    def run(self, network, batch):
+        for weight in network.quick.parameters():
+            weight.zero_()
+        return {"zeroed": network.quick(batch).logits.sum(1)}
+
+
+class Zeroed(oodbench.Postprocessor):
+    def probes(self):
+        return [Zeroing()]
+
+    def score(self, batch):
+        return batch.zeroed
+
+
+def test_a_probe_that_changes_the_quick_network_reaches_no_other_method(monkeypatch, tmp_path):
+    monkeypatch.setattr(twins, "WORTH_VALUES", 1)
+    network, (test, ood) = trained("resnet18"), torch.randn(2, 4, 3, 64, 64)
+    zeroed, plain = oodbench.evaluate(
+        network, test=test, ood=ood, postprocessors=[Zeroed(), "mls"], cache_dir=tmp_path, device="cpu"
+    ).entries
+    assert not zeroed.scores["ood.ood.ood"].any()
+    assert plain.scores["ood.ood.ood"] == pytest.approx(network(ood).amax(1).numpy(), rel=1e-3)
