@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -16,6 +16,7 @@ from oodbench.fusion.rewriting import is_hooked, rewritten
 
 # Tracing and checking cost about as much as fusion saves on this many input values.
 WORTH_VALUES = 64 * 3 * 224 * 224
+MARKS = "oodbench_marks"
 
 # Kept apart from the stages, so that a twin is neither hashed nor copied with its original.
 _twins: WeakKeyDictionary[Stage, Stage | None] = WeakKeyDictionary()
@@ -38,16 +39,18 @@ class Mark(nn.Identity):
 
 
 class _MarkingTracer(fx.Tracer):
-    def __init__(self, marks: Mapping[nn.Module, Mark], keep: Collection[str]) -> None:
+    def __init__(self, blocks: Sequence[nn.Module], keep: Collection[str]) -> None:
         super().__init__()
-        self.marks, self.keep = marks, keep
+        self.blocks, self.keep = blocks, keep
 
     def is_leaf_module(self, module: nn.Module, name: str) -> bool:
-        return name in self.keep or type(module) is Mark or is_hooked(module) or super().is_leaf_module(module, name)
+        return name in self.keep or is_hooked(module) or super().is_leaf_module(module, name)
 
     def call_module(self, module: nn.Module, *call: Any) -> Any:
         output = super().call_module(module, *call)
-        return self.marks[module](output) if module in self.marks else output
+        if module not in self.blocks:
+            return output
+        return self.create_proxy("call_module", f"{MARKS}.{self.blocks.index(module)}", (output,), {})
 
 
 def _twin(stage: Stage, shape: Sequence[int], keep: Collection[str]) -> Stage | None:
@@ -58,10 +61,11 @@ def _twin(stage: Stage, shape: Sequence[int], keep: Collection[str]) -> Stage | 
     try:
         twin = copy.deepcopy(stage)
         network, layers = twin.get_submodule("network"), twin.layers()
-        marks = {layer: Mark() for layer in layers.values()}
-        network.add_module("oodbench_marks", nn.ModuleList(marks.values()))
-        twin.network = rewritten(fx.GraphModule(network, _MarkingTracer(marks, keep).trace(network)), keep, dtype)
-        twin.layers = partial(dict, {name: marks[layer] for name, layer in layers.items()})  # type: ignore[method-assign]
+        graph = _MarkingTracer(list(layers.values()), keep).trace(network)
+        marks = {name: Mark() for name in layers}
+        network.add_module(MARKS, nn.ModuleList(marks.values()))
+        twin.network = rewritten(fx.GraphModule(network, graph), keep, dtype)
+        twin.layers = partial(dict, marks)  # type: ignore[method-assign]
         expected, found = (each(Batch(inputs=trial.clone())) for each in (stage, twin))
     except Exception:  # control flow that cannot be traced, or a torch without these kernels
         return None

@@ -84,10 +84,10 @@ class Overwriting(nn.Module):
         return self.first(maps) + self.second(maps.mul_(2))
 
 
-@pytest.mark.parametrize("part", [Branching(3), Overwriting()])
-def test_a_network_that_cannot_be_fused_is_used_as_it_is(part):
-    stage = Encoder(nn.Sequential(nn.BatchNorm2d(3), part, nn.Flatten()), Recipe(), 192, [])
-    assert fused(stage.eval().requires_grad_(False), MANY, (3, 8, 8)) is stage
+@pytest.mark.parametrize(("part", "fits"), [(nn.Conv2d(3, 3, 1), True), (Branching(3), False), (Overwriting(), False)])
+def test_a_network_that_cannot_be_fused_is_used_as_it_is(part, fits):
+    stage = Encoder(nn.Sequential(nn.BatchNorm2d(3), part, nn.Flatten()), Recipe(), 192, ["1"])
+    assert (fused(stage.eval().requires_grad_(False), MANY, (3, 8, 8)) is not stage) == fits
 
 
 def test_a_module_in_memory_scores_the_same_when_fused(monkeypatch, tmp_path):
