@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -110,7 +110,10 @@ class Network(nn.Module):
     """The whole chain of a model's stages, as a probe gets it: a copy of its own, in evaluation mode."""
 
     def __init__(
-        self, stages: Sequence[Stage], hidden: Collection[str] = (), quicker: Callable[[], Network] | None = None
+        self,
+        stages: Sequence[Stage],
+        hidden: Collection[str] = (),
+        quicker: Callable[[], Network | None] = lambda: None,
     ) -> None:
         super().__init__()
         self.hidden = hidden  # outputs of a base model that do not speak for this one
@@ -118,10 +121,10 @@ class Network(nn.Module):
         self.chain = nn.ModuleList(stages)
         self._quicker = quicker
 
-    @cached_property
+    @property
     def quick(self) -> Network:
         """For passes without gradients. It may be another copy, with all but `layers()` and dropout merged."""
-        return self._quicker() if self._quicker else self
+        return self._quicker() or self
 
     @property
     def shapes(self) -> dict[str, tuple[int, ...]]:

@@ -7,7 +7,7 @@ import sys
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 
 import torch
 from torch import nn
@@ -238,8 +238,10 @@ class _StartProbe:
     def __call__(self, count: int) -> Compute:
         stages, hidden = self.network.stages, self.network.hidden
 
-        def quicker() -> Network:
-            return Network(copy.deepcopy([stage.for_inference(count) for stage in stages]), hidden).eval()
+        @cache
+        def quicker() -> Network | None:
+            twins = [stage.for_inference(count) for stage in stages]
+            return None if twins == stages else Network(copy.deepcopy(twins), hidden).eval()
 
         # Its own copies, so that hooks, modes or weights that it changes reach nothing else.
         network = Network(copy.deepcopy(stages), hidden, quicker).eval()
