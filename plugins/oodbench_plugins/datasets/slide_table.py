@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -84,7 +85,7 @@ def _header(name: str) -> str:
 
 def _spelling(label: str) -> str:
     """Without what a typist slips in. Signs stay, since `HER2+` is not `HER2-`."""
-    return " ".join(label.casefold().split()).rstrip(".,;: ")
+    return " ".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".,;: \0")
 
 
 def _from_header_on(path: Path, slide_headers: Sequence[str]) -> tuple[list[str], list[tuple[int, list[str]]]]:

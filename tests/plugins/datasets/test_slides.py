@@ -85,6 +85,7 @@ def test_columns_can_have_other_names(slides):
         (TABLE + "7,p2,normal,test,B", {}, "the slide '7' is listed twice"),
         (TABLE.replace("normal,test", "Normal,test"), {}, "look like one"),
         (TABLE.replace("normal,test", "normal.,test"), {}, "'normal' and 'normal.' look like one"),
+        (TABLE.replace("normal,test", "\uff4eormal,test"), {}, "look like one"),
         (TABLE.replace("p2", ""), {}, "line 4: the patient is blank"),
         (TABLE + "8,p3,a,b,test,B", {}, "line 5: 6 cells"),
         (TABLE.replace(",A", ',"A'), {}, "Check its quotes"),
