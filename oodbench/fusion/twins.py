@@ -12,10 +12,11 @@ from torch import fx, nn
 
 from oodbench.contract.batch import Batch
 from oodbench.contract.network import Stage
+from oodbench.extraction.hardware import IMAGE_VALUES
 from oodbench.fusion.rewriting import is_hooked, rewritten
 
 # Tracing and checking cost about as much as fusion saves on this many input values.
-WORTH_VALUES = 64 * 3 * 224 * 224
+WORTH_VALUES = 64 * IMAGE_VALUES
 MARKS = "oodbench_marks"
 
 # Kept apart from the stages, so that a twin is neither hashed nor copied with its original.
