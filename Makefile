@@ -13,6 +13,7 @@ lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 # Needs OODBENCH_TEST_DATA and an idle machine; see docs/speed.md.
 speed: .venv/.dev

@@ -1,8 +1,13 @@
 """The errors that reach a user as a message, not as a traceback."""
 
+import errno
 from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import Path
+
+DISK_FULL = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
+# What is caught around a plugin's code. Its `sys.exit()` is a failure like any other.
+FAILURES = Exception, SystemExit
 
 
 class UserError(Exception):
@@ -11,6 +16,10 @@ class UserError(Exception):
 
 class SpecError(UserError):
     """A mistake in a spec."""
+
+
+class BrokenPlugin(UserError):
+    """A plugin that cannot be loaded."""
 
 
 class DataError(UserError):
@@ -38,3 +47,13 @@ def suggest(name: object, valid: Iterable[str]) -> str:
     if nearest := get_close_matches(str(name).lower(), names, n=1):
         return f"Did you mean '{nearest[0]}'?"
     return f"Choose from: {', '.join(names)}." if names else "There are none to choose from."
+
+
+def explain(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}"
+
+
+def ends_run(error: BaseException) -> bool:
+    """Bad data and a full disk are no plugin's fault, and would fail every entry alike."""
+    full = isinstance(error, OSError) and error.errno in DISK_FULL
+    return full or (isinstance(error, UserError) and not isinstance(error, BrokenPlugin))

@@ -1,7 +1,5 @@
 """The five detection metrics, in percent and exact under ties. A higher score means in-distribution (ID)."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
+T = TypeVar("T")
 _bars: ContextVar[Progress | None] = ContextVar("bars", default=None)
 _lines: ContextVar[bool] = ContextVar("lines", default=False)
 
@@ -64,3 +65,10 @@ def bar(description: str, total: int, unit: str) -> Iterator[Callable[[int], Non
         yield lambda done: display.advance(task, done)
     finally:
         display.remove_task(task)
+
+
+def each(items: Sequence[T], description: str) -> Iterator[T]:
+    with bar(description, len(items), "entries") as advance:
+        for item in items:
+            yield item
+            advance(1)

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from oodbench.reporting.results import Entry, Results, SetInfo
+from oodbench.results.measurement import measure
+from oodbench.results.results import Entry, Results, SetInfo
 
 SETS = {"ood.near.cats": 1.0, "ood.near.dogs": 1.3, "ood.far.noise": 2.0}  # how far each lies from ID
 SKILLS = {"strong": 1.5, "middling": 1.0, "weak": 0.4}
@@ -24,7 +25,7 @@ def results_of(*entries, arrays=None, **changes):
     """Measured results. The first entry's scores say which sets there are."""
     sets = {key: set_info(key, len(s), **(arrays or {}).get(key, {})) for key, s in entries[0].scores.items()}
     provenance = {
-        "command": "oodbench run pets",
+        "spec_name": "pets",
         "created": "2026-01-02T03:04:05+00:00",
         "device": "cpu",
         "precision": "fp32",
@@ -32,7 +33,7 @@ def results_of(*entries, arrays=None, **changes):
     }
     fields = {"benchmark": "pets", "fingerprint": "0123456789abcdef", "partial": [], "provenance": provenance}
     results = Results(sets=sets, entries=list(entries), warnings=[], **fields | changes)
-    results.measure()
+    measure(results)
     return results
 
 

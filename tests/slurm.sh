@@ -2,7 +2,7 @@
 # Runs a command against a one-node Slurm on loopback, which lives in a temporary folder and is stopped afterwards.
 # It needs root, and Debian's slurm-wlm and munge.
 #
-#   tests/slurm.sh .venv/bin/pytest tests/running/test_cluster.py
+#   tests/slurm.sh .venv/bin/pytest tests/engine/test_cluster.py
 set -euo pipefail
 
 home=$(mktemp -d)

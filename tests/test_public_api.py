@@ -46,7 +46,7 @@ def test_every_hook_is_documented(repository):
 
 
 def test_every_public_name_loads_and_is_seen_by_type_checkers(repository):
-    tree = ast.parse((repository / "oodbench/__init__.py").read_bytes())
+    tree = ast.parse((repository / "oodbench/__init__.pyi").read_bytes())
     typed = {node.asname for node in ast.walk(tree) if isinstance(node, ast.alias) and node.asname}
     assert typed == set(oodbench.__all__)
     assert all(getattr(oodbench, name) is not None for name in typed)

@@ -3,7 +3,7 @@ import json
 import pytest
 from jsonschema import Draft7Validator
 
-from oodbench.specs.document import Document
+from oodbench.spec.document import Document
 
 SPEC = {"id": {"test": "digits"}, "ood": {"far": {"x": {"dataset": "svhn"}}}, "models": {"m": {"model": "small-cnn"}}}
 

@@ -12,12 +12,17 @@ from torch import nn
 from oodbench import Dataset, Head, Model, Postprocessor, Probe, Samples, Skip, Stage, hookimpl
 
 
+def setting(name):
+    """Read where the cache does not look, since these change no result."""
+    return os.getenvb(name.encode(), b"").decode()
+
+
 def note(event, count=1):
     """Leaves a record of work that outlives the process."""
-    if log := os.environ.get("TOY_LOG"):
+    if log := setting("TOY_LOG"):
         with open(log, "a") as file:
             file.write(f"{event} {count}\n")
-    time.sleep(float(os.environ.get("TOY_PAUSE", 0)))
+    time.sleep(float(setting("TOY_PAUSE") or 0))
 
 
 class Net(Stage):
@@ -28,7 +33,7 @@ class Net(Stage):
         self.shapes = {"features": (16,), "logits": (classes,)}
 
     def prepare(self, sample, rng):
-        if os.environ.get("TOY_LOADERS_DIE") and torch.utils.data.get_worker_info():
+        if setting("TOY_LOADERS_DIE") and torch.utils.data.get_worker_info():
             os.kill(os.getpid(), signal.SIGKILL)
         pixels = np.array(sample.convert("L"))
         return torch.from_numpy(pixels if rng is None else pixels // 2 + rng.integers(9, size=(8, 8), dtype=np.uint8))
@@ -37,7 +42,7 @@ class Net(Stage):
         return prepared[:, None] / 255
 
     def forward(self, batch):
-        if len(batch.inputs) > int(os.environ.get("TOY_MEMORY", 10**9)):
+        if len(batch.inputs) > int(setting("TOY_MEMORY") or 10**9):
             raise torch.OutOfMemoryError
         note("probe" if batch.inputs.requires_grad else "forward", len(batch.inputs))
         features = self.embed(self.block(batch.inputs).flatten(1)).relu()

@@ -1,6 +1,5 @@
 """The `oodbench` command. Each subcommand is a module with a `command`, imported only when it is needed."""
 
-import errno
 import io
 import os
 import sys
@@ -9,8 +8,7 @@ from typing import Any
 
 import click
 
-import oodbench
-from oodbench.errors import UserError
+from oodbench.errors import DISK_FULL, UserError
 from oodbench.progress import say
 
 COMMANDS = ("run", "check", "list", "fetch", "compare", "leaderboard", "export", "detect", "plugin", "cache")
@@ -41,13 +39,13 @@ class Commands(click.Group):
 
 def _in_words(error: OSError) -> str:
     message = f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror or error}."
-    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+    if error.errno in DISK_FULL:
         message += " The disk is full. Free some space (`oodbench cache prune`) and run again: finished work is kept."
     return message
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
-@click.version_option(oodbench.__version__, prog_name="oodbench")
+@click.version_option(package_name="oodbench", prog_name="oodbench")
 def main() -> None:
     """Benchmark out-of-distribution detectors. Start with: oodbench run quickstart"""
     if isinstance(sys.stdout, io.TextIOWrapper):

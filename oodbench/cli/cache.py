@@ -5,11 +5,14 @@ import time
 from pathlib import Path
 
 import click
+from tabulate import tabulate
 
+from oodbench.cache.files import remove
+from oodbench.cache.store import KINDS, Cache, in_words
 from oodbench.cli import options
 
 # The names that oodbench gives. Anything else in its folder is someone else's.
-OWN_NAME = re.compile(r"\.?[0-9a-f]{32}(-unfinished|\.part)?")
+OWN_NAME = re.compile(r"\.?[0-9a-f]{32}((-\d+)?-unfinished|\.part)?")
 
 
 @click.group("cache", invoke_without_command=True)
@@ -27,11 +30,7 @@ def command(context: click.Context, cache_dir: Path | None) -> None:
 @click.pass_obj
 def show(outer: Path | None, cache_dir: Path | None) -> None:
     """Show the size of each kind of entry."""
-    from tabulate import tabulate
-
-    from oodbench.caching.cache import KINDS, Cache, in_words
-
-    cache = Cache.at(cache_dir or outer)
+    cache = Cache(cache_dir or outer)
     sizes = {kind: [size for _, size, _ in cache.entries(kind)] for kind in KINDS}
     sizes["total"] = [size for listed in sizes.values() for size in listed]
     rows = [(kind, f"{len(listed):,}", in_words(sum(listed))) for kind, listed in sizes.items()]
@@ -45,9 +44,7 @@ def show(outer: Path | None, cache_dir: Path | None) -> None:
 @click.pass_obj
 def prune(outer: Path | None, cache_dir: Path | None, older_than: float, everything: bool) -> None:
     """Remove the entries that have not been used for a time. Results under --out are never touched."""
-    from oodbench.caching.cache import KINDS, Cache, in_words, remove
-
-    cache, cutoff = Cache.at(cache_dir or outer), time.time() - older_than * 86_400
+    cache, cutoff = Cache(cache_dir or outer), time.time() - older_than * 86_400
     entries = [entry for kind in KINDS for entry in cache.entries(kind) if OWN_NAME.fullmatch(entry[0].name)]
     stale = {path: size for path, size, used in entries if everything or used < cutoff}
     for path in stale:

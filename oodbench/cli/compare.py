@@ -20,8 +20,8 @@ def command(results: Path, first: str, second: str, metric: str, other: Path | N
     RESULTS is a run's folder, or the --out folder of `oodbench run` for its newest run. FIRST and SECOND are
     postprocessors, written as model/postprocessor if the run has several models.
     """
-    from oodbench.reporting.comparison import compare
-    from oodbench.reporting.results import Results
+    from oodbench.results.comparison import compare
+    from oodbench.results.results import Results
 
     found = compare(Results.load(results), first, second, metric, Results.load(other) if other else None)
     click.echo(json.dumps(asdict(found), indent=2) if style == "json" else found)

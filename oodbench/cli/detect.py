@@ -21,7 +21,8 @@ def command(detector: str, paths: tuple[str, ...], form: str, **asked: Any) -> N
     from oodbench.deploy.detector import Detector
     from oodbench.deploy.verdicts import render
 
-    verdicts = Detector.load(detector, **asked).detect(paths)
+    with options.running_plugins():
+        verdicts = Detector.load(detector, **asked).detect(paths)
     failed = [each for each in verdicts if each.error]
     for each in failed:
         say(f"failed: {each.error}" if each.sample in str(each.error) else f"failed: {each.sample}: {each.error}")

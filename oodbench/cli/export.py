@@ -26,8 +26,9 @@ from oodbench.progress import plain
 @options.plugins
 def command(**asked: Any) -> None:
     """Save a fitted detector, with a threshold from the spec's id.calibration."""
-    from oodbench.deploy.exporting import export
+    from oodbench.api.exporting import export
 
-    detector = export(**asked)
+    with options.running_plugins():
+        detector = export(**asked)
     kept = detector.about["kept_of_test"]
     click.echo(plain(f"{detector}\nIt keeps {kept:.2f}% of id.test. Saved as {detector.path}"))

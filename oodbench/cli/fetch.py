@@ -15,8 +15,8 @@ from oodbench.cli import options
 @options.plugins
 def command(spec: str, data_root: Path | None, overrides: tuple[str, ...], plugins: tuple[str, ...]) -> None:
     """Download a spec's public data sets, and say how to get the others."""
-    from oodbench.data.fetch import fetch_spec
-    from oodbench.specs.spec import load_spec
+    from oodbench.engine.fetch import fetch_spec
+    from oodbench.spec.spec import load_spec
 
     loaded = load_spec(spec, overrides, data_root, plugins)
     with progress.shown():

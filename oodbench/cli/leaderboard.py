@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from oodbench.reporting.text import printable
+from oodbench.results.text import printable
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 _board = click.option(
@@ -25,8 +25,8 @@ def add(results: tuple[Path, ...], board: Path) -> None:
 
     RESULTS is a run's folder, or the --out folder of `oodbench run` for every run in it.
     """
-    from oodbench.leaderboard.board import Board
-    from oodbench.reporting.storage import load_all
+    from oodbench.results.storage import load_all
+    from oodbench.site.board import Board
 
     for line in Board(board).add(load_all(*results)):
         click.echo(printable(line))
@@ -37,10 +37,10 @@ def add(results: tuple[Path, ...], board: Path) -> None:
 @click.option("--out", type=_FOLDER, default="site", show_default=True, help="Where to write index.html.")
 def build(board: Path, out: Path) -> None:
     """Check every entry and write the site."""
-    from oodbench.leaderboard import site
-    from oodbench.leaderboard.board import Board
+    from oodbench.site import pages
+    from oodbench.site.board import Board
 
-    click.echo(site.build(Board(board), out))
+    click.echo(pages.build(Board(board), out))
 
 
 @command.command()
@@ -50,8 +50,8 @@ def build(board: Path, out: Path) -> None:
 @click.option("--top", type=click.IntRange(1), default=5, show_default=True, help="How many entries get curves.")
 def plot(results: Path, out: Path, style: str, top: int) -> None:
     """Save a run's charts for a paper."""
-    from oodbench.leaderboard.plots import save_plots
-    from oodbench.reporting.results import Results
+    from oodbench.results.results import Results
+    from oodbench.site.plots import save_plots
 
     for path in save_plots(Results.load(results), out, style, top):
         click.echo(path)

@@ -20,15 +20,16 @@ from oodbench.progress import plain, say
 @click.option("--format", "form", type=click.Choice(["table", "json", "markdown"]), default="table")
 def command(kind: str, plugins: tuple[str, ...], form: str) -> None:
     """List the installed postprocessors, datasets, models or benchmarks."""
-    from oodbench.specs.catalogue import shipped_specs
-    from oodbench.specs.describe import describe
-    from oodbench.specs.registry import Registry
+    from oodbench.spec.catalogue import shipped_specs
+    from oodbench.spec.describe import describe
+    from oodbench.spec.registry import Registry
 
-    registry = Registry(plugins)
-    if kind == "benchmarks":
-        items = [_benchmark(name, path) for name, path in sorted(shipped_specs(registry).items())]
-    else:
-        items = [describe(registry.find(kind, name)) for name in sorted(registry.names(kind))]
+    with options.running_plugins():
+        registry = Registry(plugins)
+        if kind == "benchmarks":
+            items = [_benchmark(name, path) for name, path in sorted(shipped_specs(registry).items())]
+        else:
+            items = [describe(registry.find(kind, name)) for name in sorted(registry.names(kind))]
     for complaint in [*registry.complaints(), *(item["error"] for item in items if "error" in item)]:
         say(f"warning: {complaint}")
     if form == "json":
@@ -38,7 +39,7 @@ def command(kind: str, plugins: tuple[str, ...], form: str) -> None:
 
 
 def _benchmark(name: str, path: Path) -> dict[str, Any]:
-    from oodbench.specs.document import Document
+    from oodbench.spec.document import Document
 
     try:
         data = Document.read(path).data

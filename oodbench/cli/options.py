@@ -1,15 +1,16 @@
-"""Options that several commands share."""
+"""What several commands share."""
 
-from collections.abc import Callable
-from dataclasses import replace
+import os
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
 from functools import reduce
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-if TYPE_CHECKING:
-    from oodbench.running.request import Request
+from oodbench.errors import UserError
 
 FOLDER = click.Path(file_okay=False, path_type=Path)
 COUNT = click.IntRange(min=1)
@@ -50,9 +51,18 @@ def request_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return reduce(lambda inner, option: option(inner), reversed(_REQUEST), command)
 
 
-def request_from(options: dict[str, Any]) -> "Request":
-    from oodbench.running.request import Request
-    from oodbench.specs.catalogue import data_root_at
-
-    only = tuple(name.strip() for names in options["only"] for name in names.split(",") if name.strip())
-    return replace(Request(**options), only=only, data_root=data_root_at(options["data_root"]))
+@contextmanager
+def running_plugins() -> Iterator[None]:
+    """Standard output is for results, so what plugins print goes to standard error. Nor may they end the command."""
+    real = sys.stdout is sys.__stdout__  # compiled code and child processes write to the descriptor itself
+    saved = os.dup(1)
+    try:
+        os.dup2(2 if real else 1, 1)
+        with redirect_stdout(sys.stderr):
+            yield
+    except SystemExit as error:
+        raise UserError(f"A plugin called sys.exit({'' if error.code is None else repr(error.code)}).") from error
+    finally:
+        sys.stdout.flush()
+        os.dup2(saved, 1)
+        os.close(saved)

@@ -44,9 +44,10 @@ def new(name: str, out: Path) -> None:
 @click.option("--format", "form", type=click.Choice(["table", "json"]), default="table")
 def check(name: str, form: str, **asked: Any) -> None:
     """Test a postprocessor, data set or model against the contract, offline."""
-    from oodbench import testing
+    from oodbench.testing import checks
 
-    report = testing.check(name, **asked)
+    with options.running_plugins():
+        report = checks.check(name, **asked)
     click.echo(json.dumps(asdict(report), indent=2) if form == "json" else plain(str(report)))
     if not report.named("failed") and not report.named("passed"):
         say("error: nothing could be checked. Give the plugin what it lacks with --set or --data-root.")
@@ -57,7 +58,9 @@ def check(name: str, form: str, **asked: Any) -> None:
 @command.command()
 def schema() -> None:
     """Print a JSON Schema of the spec, with the parameters of every installed plugin, for an editor."""
-    from oodbench.specs.registry import Registry
-    from oodbench.specs.schema import schema_text
+    from oodbench.spec.registry import Registry
+    from oodbench.spec.schema import schema_text
 
-    click.echo(schema_text(Registry()))
+    with options.running_plugins():
+        text = schema_text(Registry())
+    click.echo(text)

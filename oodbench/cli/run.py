@@ -31,15 +31,13 @@ SOME_FAILED = 1
 )
 def command(out: Path, form: str, workers: int | None, slurm: str | None, **asked: Any) -> None:
     """Evaluate a spec and print the ranking. SPEC is a path, or the name of a shipped spec."""
-    from oodbench.reporting.tables import render
-    from oodbench.running.runs import dispatch
+    from oodbench.api.running import answer
+    from oodbench.engine.request import Request
+    from oodbench.results.tables import render
 
-    results = dispatch(
-        options.request_from(asked), out.expanduser(), workers, None if slurm is None else _settings(slurm)
-    )
+    with options.running_plugins():
+        results = answer(Request(**asked), out, workers, None if slurm is None else _settings(slurm), remember=True)
     failed = [entry for entry in results.entries if entry.status == "failed"]
-    for warning in results.warnings:
-        say(f"warning: {warning}")
     for message in dict.fromkeys(f"failed: {entry.name}: {entry.reason}" for entry in failed):
         say(message)
     click.echo(render(results, form))

@@ -71,8 +71,13 @@ class Batch:
         self, values: Mapping[str, Value] | None = None, /, instances: Batch | None = None, **more: Value
     ) -> Batch:
         """A batch with some outputs added or changed. A value may be a function, called when it is first read."""
-        kept: dict[str, Value] = {name: _reader(self, name) for name in self}
-        return Batch({**kept, **(values or {}), **more}, self._instances if instances is None else instances)
+        changed, instances = {**(values or {}), **more}, self._instances if instances is None else instances
+        inner = {
+            name.removeprefix(INSTANCES): changed.pop(name) for name in list(changed) if name.startswith(INSTANCES)
+        }
+        if inner and instances is not None:
+            instances = instances.replace(inner)
+        return Batch({name: _reader(self, name) for name in self} | changed, instances)
 
     def without(self, names: Collection[str]) -> Batch:
         return Batch({name: _reader(self, name) for name in self if name not in names}, self._instances)

@@ -1,7 +1,5 @@
 """Exact search by inner product, over a bank that may be larger than memory."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from weakref import WeakSet
 

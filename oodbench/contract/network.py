@@ -1,4 +1,4 @@
-"""A model's stages, and the chain that they form."""
+"""A model's stages, and the network that they form."""
 
 from __future__ import annotations
 
@@ -12,9 +12,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from oodbench.contract.batch import INSTANCES, Batch
+from oodbench.contract.batch import Batch
 from oodbench.contract.linalg import product
-from oodbench.errors import Skip
+from oodbench.errors import DataError, Skip, UserError
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,11 @@ class Task:
     shapes: Mapping[str, tuple[int, ...]]  # the outputs of the base model or of the data, with the shape of one row
     example: Any  # one raw ID sample (for bags, an instance), or None if the data holds outputs
     bags: bool
+
+    def feature_width(self, remedy: str = "Give it a `backbone`, or data sets that hold features.") -> int:
+        if len(self.shapes.get("features", ())) != 1:
+            raise UserError(f"This model reads one vector of features per sample, and gets none. {remedy}")
+        return self.shapes["features"][0]
 
 
 @dataclass(frozen=True)
@@ -43,30 +48,15 @@ class Head:
         return product(features, self.weight.to(features.dtype).T) + self.bias.to(features.dtype)
 
 
-def tap(network: nn.Module, heads: Sequence[str], inputs: Tensor) -> tuple[Tensor, Any]:
-    """Run any network. Gives what its named last layers read, averaged to a row per sample, and what it returns."""
-    read: list[Tensor] = []
-
-    def keep(layer: nn.Module, given: tuple[Tensor, ...]) -> None:
-        rows = given[0].movedim(1, -1) if isinstance(layer, nn.Conv2d) else given[0]
-        read.append(rows if rows.ndim == 2 else rows.flatten(1, -2).mean(1))
-
-    with ExitStack() as hooks:
-        for name in heads:
-            hooks.enter_context(network.get_submodule(name).register_forward_pre_hook(keep))
-        returned = network(inputs)
-    # A lone input is passed on as it is, so that gradients of the logits reach it.
-    return read[0] if len(read) == 1 else torch.stack(read).mean(0), returned
-
-
 class Stage(nn.Module):
-    """One differentiable step of a model, cached on its own. `forward` takes a Batch and returns named tensors.
+    """One differentiable step of a model. `forward` takes a Batch and returns named tensors.
 
     The first stage reads `batch.inputs`; later ones read the outputs of those before. An output hides an earlier one
     of the same name. The prediction is the output `predictions` if there is one, else the largest of `logits`.
     """
 
-    # The outputs of `forward`, with the shape of one row. An empty batch is never passed.
+    # The outputs of `forward` that are stored, with the shape of one row. Any other stays on the device, for the
+    # model's next stages alone. An empty batch is never passed.
     shapes: Mapping[str, tuple[int, ...]] = {}
     # A pooling stage reads `batch.instances` and `batch.sizes`, and returns a row per bag, or a row per instance under
     # a name such as "instances.attention". On bags, the stages before it see each distinct instance once.
@@ -79,15 +69,21 @@ class Stage(nn.Module):
     def forward(self, batch: Batch) -> Mapping[str, Tensor]:
         raise NotImplementedError
 
-    def prepare(self, sample: Any, rng: np.random.Generator | None) -> Tensor:
-        """First stage only: one raw sample as a tensor of a fixed shape, best kept as uint8.
+    def prepare(self, sample: Any, rng: np.random.Generator | None) -> Any:
+        """First stage only: one raw sample as a tensor of a fixed shape, best kept as uint8, or as `collate` wants it.
 
         It runs on the CPU, maybe in a forked process. With `rng`, return an augmented view, drawn from it alone.
         """
         raise NotImplementedError
 
+    def collate(self, prepared: list[Any]) -> Mapping[str, Tensor]:
+        """First stage only: some results of `prepare` as `inputs`, with any further inputs, such as a padding mask."""
+        if len({sample.shape for sample in prepared}) > 1:
+            raise DataError("some differ in size, and the model does not resize them.")
+        return {"inputs": torch.stack(prepared)}
+
     def normalize(self, prepared: Tensor) -> Tensor:
-        """First stage only: stacked results of `prepare`, on the device, as `inputs`."""
+        """First stage only: the collated `inputs`, on the device, as `forward` reads them."""
         return prepared.float()
 
     def head(self) -> Head | None:
@@ -107,7 +103,7 @@ class Stage(nn.Module):
 
 
 class Network(nn.Module):
-    """The whole chain of a model's stages, as a probe gets it: a copy of its own, in evaluation mode."""
+    """All of a model's stages, as a probe gets it: a copy of its own, in evaluation mode."""
 
     def __init__(
         self,
@@ -118,7 +114,7 @@ class Network(nn.Module):
         super().__init__()
         self.hidden = hidden  # outputs of a base model that do not speak for this one
         self.stages = list(stages)
-        self.chain = nn.ModuleList(stages)
+        self.registered = nn.ModuleList(stages)
         self._quicker = quicker
 
     @property
@@ -132,7 +128,8 @@ class Network(nn.Module):
 
     @property
     def input_std(self) -> Tensor | float:
-        return self.stages[0].input_std
+        std = self.stages[0].input_std
+        return std.to(next(self.parameters(), std).device) if isinstance(std, Tensor) else std
 
     def layers(self) -> dict[str, nn.Module]:
         return {name: layer for stage in self.stages for name, layer in stage.layers().items()}
@@ -153,10 +150,8 @@ class Network(nn.Module):
         start = max((i + 1 for i in range(unpooled) if changed.keys() & self.stages[i].shapes.keys()), default=0)
         for stage in self.stages[start:]:
             if stage.pools:
-                outputs = stage(batch.replace(instances=flat))
-                inner = {name.removeprefix(INSTANCES): outputs[name] for name in outputs if name.startswith(INSTANCES)}
-                pooled = batch.replace(outputs, instances=flat.replace(inner))
-            elif pooled is None:
+                pooled = batch.replace(instances=flat)
+            if pooled is None:
                 flat = flat.replace(stage(flat))
             else:
                 pooled = pooled.replace(stage(pooled))

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
-from oodbench.contract.batch import INSTANCES, Batch, Value, lack
+from oodbench.contract.batch import Batch, Value, lack
 from oodbench.data.samples import spans
 from oodbench.data.sources import Rows
 from oodbench.errors import Skip
@@ -23,26 +23,22 @@ BATCH_INSTANCES = 32_768
 Derivation = Callable[[Batch], Tensor]
 
 
-class Column(Protocol):
-    """One output of every sample of a data set."""
+class Column:
+    """Gives one or more outputs of every sample of a data set."""
 
     def ensure(self, rows: Rows) -> None:
-        """Compute those of these rows that are not in the cache."""
+        """Compute those of these rows that are not there yet."""
 
-    def read(self, rows: Rows) -> Tensor:
+    def read(self, name: str, rows: Rows) -> Tensor:
         """A copy of these rows."""
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)
-class Held:
-    """A column in memory."""
-
+class InMemory(Column):
     values: Tensor
 
-    def ensure(self, rows: Rows) -> None:
-        pass
-
-    def read(self, rows: Rows) -> Tensor:
+    def read(self, name: str, rows: Rows) -> Tensor:
         return self.values.index_select(0, torch.from_numpy(rows).to(self.values.device))
 
 
@@ -72,7 +68,7 @@ class Outputs:
     def of(cls, **columns: Tensor) -> Self:
         """Tensors in memory, with a row per sample."""
         first = next(iter(columns.values()))
-        return cls({name: Held(values) for name, values in columns.items()}, np.arange(len(first)), first.device)
+        return cls({name: InMemory(values) for name, values in columns.items()}, np.arange(len(first)), first.device)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -106,10 +102,9 @@ class Outputs:
         if self.membership:
             flat, offsets = spans(self.membership.offsets, rows)
             used, inner = self._distinct_instances()
-            pooled = {name.removeprefix(INSTANCES): values.pop(name) for name in self.columns if INSTANCES in name}
-            instances = inner.batch(np.searchsorted(used, self.membership.members[flat])).replace(pooled)
+            instances = inner.batch(np.searchsorted(used, self.membership.members[flat]))
             values["sizes"] = torch.from_numpy(np.diff(offsets)).to(self.device)
-        batch = Batch(values, instances)
+        batch = Batch(instances=instances).replace(values)
         for derivations in self.derivations:
             batch = batch.replace({name: partial(derive, batch) for name, derive in derivations.items()})
         return batch
@@ -118,10 +113,17 @@ class Outputs:
         """One output of all the samples at once. Take a `sample` first if they may be many."""
         return torch.cat([batch[name] for batch in self])
 
-    def ensure(self, name: str) -> None:
-        if ("ensured", name) not in self._memo:
-            self.columns[name].ensure(self.rows)
-            self._memo["ensured", name] = True
+    def extended(self, columns: Mapping[str, Column], per_instance: bool = False) -> Self:
+        """With more columns. Those that are `per_instance` go to the instances, if these are bags."""
+        if per_instance and self.membership:
+            instances = self.membership.instances.extended(columns)
+            return replace(self, membership=replace(self.membership, instances=instances))
+        return replace(self, columns={**self.columns, **columns})
+
+    def to(self, device: torch.device, without: Collection[str] = ()) -> Self:
+        bags = self.membership and replace(self.membership, instances=self.membership.instances.to(device, without))
+        columns = {name: column for name, column in self.columns.items() if name not in without}
+        return replace(self, columns=columns, device=device, membership=bags)
 
     def take(self, positions: ArrayLike) -> Self:
         chosen = np.asarray(positions, np.int64)
@@ -162,8 +164,10 @@ class Outputs:
         return self._memo["instances"]  # type: ignore[no-any-return]
 
     def _read(self, name: str, rows: Rows) -> Tensor:
-        self.ensure(name)
-        return self.columns[name].read(rows).to(self.device)
+        if ("ensured", name) not in self._memo:
+            self.columns[name].ensure(self.rows)
+            self._memo["ensured", name] = True
+        return self.columns[name].read(name, rows).to(self.device)
 
     def _then(self, *step: Hashable) -> Hashable | None:
         return None if self.key is None else (self.key, *step)

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import copy
-import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from oodbench.errors import suggest
+from oodbench.contract.parameters import Parameters
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -19,61 +17,6 @@ if TYPE_CHECKING:
     from oodbench.contract.reference import Reference
     from oodbench.contract.training import Training
     from oodbench.data.samples import Samples
-
-
-@dataclass_transform(kw_only_default=True, eq_default=False)
-class Parameters:
-    """An object that a spec describes: its annotated attributes are its parameters.
-
-    Raise ValueError from `validate` to refuse a combination of values. Limits on a single value go in its
-    annotation, as in `Annotated[int, Field(gt=0)]`.
-    """
-
-    # Path parameters whose folders are not to be watched as a whole, since only listed files in them are read.
-    unwatched: ClassVar[Sequence[str]] = ()
-
-    def __init__(self, **values: Any) -> None:
-        names = self.parameter_names()
-        for name in values.keys() - set(names):
-            raise TypeError(f"{type(self).__name__} has no parameter '{name}'. {suggest(name, names)}")
-        for name in names:
-            if name not in values and not hasattr(type(self), name):
-                raise TypeError(f"{type(self).__name__} needs the parameter '{name}'.")
-            setattr(self, name, values[name] if name in values else copy.deepcopy(getattr(type(self), name)))
-        self.validate()
-
-    def validate(self) -> None:
-        pass
-
-    @classmethod
-    def parameter_names(cls) -> list[str]:
-        """The parameters, those of a subclass first."""
-        names = (
-            name
-            for base in cls.__mro__
-            for name, annotation in inspect.get_annotations(base).items()
-            if not name.startswith("_") and "ClassVar" not in str(annotation)
-        )
-        return list(dict.fromkeys(names))
-
-    @property
-    def params(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.parameter_names()}
-
-    def fresh(self, **changes: Any) -> Self:
-        """An unfitted copy, with some parameters changed."""
-        return type(self)(**{name: _fresh(value) for name, value in self.params.items()} | changes)
-
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in self.params.items())})"
-
-
-def _fresh(value: Any) -> Any:
-    if isinstance(value, Parameters):
-        return value.fresh()
-    if isinstance(value, dict):
-        return {name: _fresh(item) for name, item in value.items()}
-    return type(value)(map(_fresh, value)) if type(value) in (list, tuple) else value
 
 
 @dataclass(frozen=True)
@@ -128,7 +71,7 @@ class Model(Parameters):
         return None
 
     def build(self, task: Task) -> Stage | Sequence[Stage]:
-        """Make the stages, on the CPU. Torch's random generator is seeded already."""
+        """Make the stages, on the CPU. The random generators are seeded already."""
         raise NotImplementedError
 
     def views_needed(self) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Protocol, TypeVar
+from typing import Any, Literal, TypeVar
 from weakref import WeakValueDictionary
 
 import torch
@@ -23,10 +23,16 @@ STRIP = 256
 Split = Literal["train", "val"]
 
 
-class Shelf(Protocol):
-    """Where statistics outlive the run."""
+class Statistics:
+    """Keeps what postprocessors share, for as long as it lives."""
 
-    def __call__(self, key: Hashable, compute: Callable[[], T], /) -> T: ...
+    def __init__(self) -> None:
+        self.values: dict[Hashable, Any] = {}
+
+    def get(self, key: tuple[Hashable, ...], compute: Callable[[], Any]) -> Any:
+        if key not in self.values:
+            self.values[key] = compute()
+        return self.values[key]
 
 
 @dataclass(frozen=True)
@@ -61,8 +67,7 @@ class Reference:
     _head: Callable[[], Head] | None = None
     seed: int = 0  # the run's seed for a method that declares `random`, else 0
     classes: tuple[str, ...] = ()  # the ID class names; `labels` are positions here
-    _shelf: Shelf | None = None
-    _memo: dict[Hashable, Any] = field(default_factory=dict)
+    _statistics: Statistics = field(default_factory=Statistics)
     _banks: WeakValueDictionary[Hashable, Bank] = field(default_factory=WeakValueDictionary)
 
     @classmethod
@@ -109,10 +114,7 @@ class Reference:
         With a module-level function, plain arguments and a result of tensors and JSON values, it is cached too.
         """
         key = compute, outputs.key or outputs, *arguments
-        if key not in self._memo:
-            shelf = self._shelf if self._shelf and outputs.key else lambda _, work: work()
-            self._memo[key] = shelf(key, lambda: compute(outputs, *arguments))
-        return copy.deepcopy(self._memo[key])  # type: ignore[no-any-return]
+        return copy.deepcopy(self._statistics.get(key, lambda: compute(outputs, *arguments)))  # type: ignore[no-any-return]
 
     def mean(self, split: Split = "train") -> Tensor:
         """The mean of `features`, in float64."""

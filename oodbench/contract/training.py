@@ -1,17 +1,17 @@
 """What a model's `train` gets."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch import Tensor
 
-from oodbench import progress
-from oodbench.caching import state
-from oodbench.caching.cache import Cache, key_of
+from oodbench.contract.batch import Batch
 from oodbench.contract.outputs import Outputs
+from oodbench.data.sources import Rows
 
 
 @dataclass(frozen=True)
@@ -27,30 +27,30 @@ class Training:
     device: torch.device
     # `view(n)` is `train` on the n-th augmented view of each image, from 1. It is the same for every model and seed.
     view: Callable[[int], Outputs]
-    _stages: torch.nn.Module
-    _cache: Cache
-    _key: str
-    _label: str
+    _load: Callable[[Outputs, Sequence[Rows]], Iterator[Batch]]
+    _epochs: Callable[[int, Sequence[Any]], Iterator[int]]
+    _autocast: Callable[[], AbstractContextManager[Any]]
+    _scaler: torch.amp.GradScaler
 
     def epochs(self, count: int, *kept: Any) -> Iterator[int]:
         """Count through the epochs. A killed run resumes after the last one finished, to the same weights.
 
         The stages are saved after each, along with `kept`: optimisers, schedulers, and dicts of tensors and JSON
-        values. Torch's generator is seeded anew for each epoch, so draw all random numbers from it.
+        values. The generators of torch, NumPy and Python are seeded anew for each epoch, so draw from those alone.
         """
-        parts, start = [self._stages, *kept], 0
-        if stored := self._cache.read("weights", self.checkpoint):
-            start, states = state.loads(stored)
-            for part, saved in zip(parts, states, strict=True):
-                part.update(saved) if isinstance(part, dict) else part.load_state_dict(saved)
-        with progress.bar(f"Training {self._label}", count - start, "epochs") as advance:
-            for epoch in range(start, count):
-                torch.manual_seed(int(key_of(self.seed, epoch)[:15], 16))
-                yield epoch
-                states = [part if isinstance(part, dict) else part.state_dict() for part in parts]
-                self._cache.write("weights", self.checkpoint, state.dumps([epoch + 1, states]))
-                advance(1)
+        return self._epochs(count, [self._scaler, *kept])
 
-    @property
-    def checkpoint(self) -> str:
-        return f"{self._key}-unfinished"
+    def batches(self, size: int, view: int = 0) -> Iterator[Batch]:
+        """One shuffled pass over `train`, or over an augmented view of it. Images are decoded ahead."""
+        outputs = self.view(view) if view else self.train
+        chunks = torch.randperm(len(outputs)).tensor_split(math.ceil(len(outputs) / size))
+        return self._load(outputs, [chunk.numpy() for chunk in chunks])
+
+    def step(self, optimiser: torch.optim.Optimizer, loss: Callable[..., Tensor], *arguments: Any) -> None:
+        """One step down `loss(*arguments)`, which is computed in the run's precision."""
+        optimiser.zero_grad()
+        with self._autocast():
+            value = loss(*arguments)
+        self._scaler.scale(value).backward()
+        self._scaler.step(optimiser)
+        self._scaler.update()

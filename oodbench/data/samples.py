@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -12,9 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from oodbench.caching.cache import key_of
-from oodbench.caching.code import code_hash
-from oodbench.caching.files import StrPath, mix
+from oodbench.cache.digests import mix
+from oodbench.cache.files import StrPath
 from oodbench.data.sources import Arrays, Files, Joined, Pixels, Rows, Source
 from oodbench.errors import DataError, suggest
 
@@ -184,6 +183,10 @@ class Samples:
     def digests(self) -> NDArray[np.uint64]:
         return self.bags.digests(np.arange(len(self))) if self.bags else self.source.digests(self.rows)
 
+    def read_digests(self) -> None:
+        """Read the files now, so that their faults show before any work. Bags then reuse their instances' digests."""
+        _ = self.instances.digests, self.digests
+
     @cached_property
     def fingerprint(self) -> str:
         """Covers the content and class of each sample, in order, and no path."""
@@ -195,26 +198,20 @@ class Samples:
             digest.update(np.unique(self.extras["units"], return_inverse=True)[1].astype("<i8").tobytes())
         return digest.hexdigest()[:32]
 
-    @cached_property
-    def reader(self) -> str:
-        """A hash of the plugins' code that turns digests into content, or "" if the core's does it all."""
-        hashes = sorted(set(_reader_hashes(self.source)))
-        return key_of(hashes) if hashes else ""
+    @property
+    def instances(self) -> Samples:
+        """The distinct instances of these bags; or these samples, if they are not bags."""
+        return self.bags.instances if self.bags else self
 
     @property
-    def cache_key(self) -> str:
-        return self.fingerprint + self.reader
+    def content(self) -> str:
+        """What a sample is, in words."""
+        return in_words(self.instances.source.shapes, bool(self.bags))
 
 
-def _reader_hashes(value: Any) -> Iterator[str]:
-    if isinstance(value, Samples):
-        yield from _reader_hashes(value.source)
-    elif isinstance(value, Joined):
-        yield from (found for source, _ in value.parts for found in _reader_hashes(source))
-    elif isinstance(value, Source):
-        if not type(value).__module__.startswith("oodbench."):
-            yield code_hash(type(value))
-        yield from (found for part in list(vars(value).values()) for found in _reader_hashes(part))
+def in_words(shapes: Mapping[str, tuple[int, ...]], bags: bool) -> str:
+    content = " and ".join(f"{name} of width {'×'.join(map(str, shape))}" for name, shape in shapes.items())
+    return f"{'bags of ' if bags else ''}{content or 'images'}"
 
 
 def _encode(labels: Labels, count: int) -> tuple[Rows, tuple[str, ...]]:

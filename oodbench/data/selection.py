@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from oodbench.caching.files import mix
+from oodbench.cache.digests import mix
 from oodbench.data.samples import Samples
 from oodbench.data.sources import Rows
 from oodbench.errors import DataError

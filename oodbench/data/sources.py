@@ -1,7 +1,5 @@
 """Where the content of samples lives."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping, Sequence
 from functools import cached_property, reduce
@@ -11,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from oodbench.caching.files import StrPath, digest_files, digest_rows, mix
+from oodbench.cache.digests import digest_files, digest_rows, mix
+from oodbench.cache.files import StrPath, checksum, stamp
 from oodbench.data.images import read_image
 from oodbench.errors import DataError
 
@@ -39,39 +38,25 @@ class Source:
 class Files(Source):
     def __init__(self, paths: Sequence[StrPath]) -> None:
         self.paths = [os.fspath(path) for path in paths]
+        self._digests = np.zeros(len(paths), np.uint64)
 
     def digests(self, rows: Rows) -> NDArray[np.uint64]:
-        return digest_files([self.paths[row] for row in rows.tolist()])
-
-    def read(self, row: int) -> Image.Image:
-        return read_image(self.paths[row])
-
-
-class Pixels(Source):
-    def __init__(self, images: Any, origin: Sequence[StrPath]) -> None:
-        if images.dtype != np.uint8 or len(images.shape) < 3 or tuple(images.shape[3:]) not in ((), (1,), (3,)):
-            raise DataError(
-                f"{origin[0] if origin else 'images'}: images must be uint8, N×H×W or N×H×W×3, but these are "
-                f"{images.dtype}, {'×'.join(map(str, images.shape))}."
-            )
-        self.images, self.origin = images, origin
-
-    @cached_property
-    def _digests(self) -> NDArray[np.uint64]:
-        return digest_rows(self.images, self.origin, "images")
-
-    def digests(self, rows: Rows) -> NDArray[np.uint64]:
+        self._digests[rows] = digest_files([self.paths[row] for row in rows.tolist()])
         return self._digests[rows]
 
     def read(self, row: int) -> Image.Image:
-        pixels = np.asarray(self.images[row])
-        return Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
+        image = read_image(path := self.paths[row])
+        if self._digests[row] not in (0, int(checksum(path), 16)):
+            raise _changed(path)
+        return image
 
 
 class Arrays(Source):
     def __init__(self, arrays: Mapping[str, Any], origin: Sequence[StrPath]) -> None:
         self.arrays, self.origin = dict(sorted(arrays.items())), origin
         self.shapes = {name: tuple(array.shape[1:]) for name, array in arrays.items()}
+        # An array that is not in memory goes on reading its files.
+        self._stamps = {path: stamp(path) for path in origin if {*map(type, arrays.values())} != {np.ndarray}}
 
     @cached_property
     def _digests(self) -> NDArray[np.uint64]:
@@ -80,8 +65,31 @@ class Arrays(Source):
     def digests(self, rows: Rows) -> NDArray[np.uint64]:
         return self._digests[rows]
 
-    def column(self, name: str, rows: Rows) -> NDArray[Any]:
-        return np.asarray(self.arrays[name][rows])
+    def column(self, name: str, rows: Rows | int) -> NDArray[Any]:
+        values = np.asarray(self.arrays[name][rows])
+        for path in (path for path, seen in self._stamps.items() if stamp(path) != seen):
+            raise _changed(path)
+        return values
+
+
+class Pixels(Arrays):
+    def __init__(self, images: Any, origin: Sequence[StrPath]) -> None:
+        if images.dtype != np.uint8 or len(images.shape) < 3 or tuple(images.shape[3:]) not in ((), (1,), (3,)):
+            raise DataError(
+                f"{origin[0] if origin else 'images'}: images must be uint8, N×H×W or N×H×W×3, but these are "
+                f"{images.dtype}, {'×'.join(map(str, images.shape))}."
+            )
+        super().__init__({"images": images}, origin)
+        self.shapes = {}
+
+    def read(self, row: int) -> Image.Image:
+        pixels = self.column("images", row)
+        return Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
+
+
+def _changed(path: StrPath) -> DataError:
+    """Outputs of the new content would be stored under the digest of the old."""
+    return DataError(f"{path} changed during the run. Run again: finished work is kept.")
 
 
 class Joined(Source):

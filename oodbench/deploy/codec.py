@@ -1,7 +1,5 @@
 """Plugins and their fitted state as tensors and JSON values. A class is found again only through the registry."""
 
-from __future__ import annotations
-
 import os
 import sys
 from dataclasses import dataclass, field
@@ -14,10 +12,10 @@ import torch
 from oodbench.contract.neighbours import Bank, Neighbours
 from oodbench.contract.network import Head
 from oodbench.contract.outputs import Outputs
-from oodbench.contract.plugins import Parameters
+from oodbench.contract.parameters import Parameters
 from oodbench.contract.reference import Moments
 from oodbench.errors import UserError
-from oodbench.specs.registry import Offer, Registry
+from oodbench.spec.registry import Plugin, Registry
 
 # Raw samples stay with their owner, and so do the instances of bags.
 LEFT_BEHIND = ("inputs", "sizes")
@@ -25,11 +23,11 @@ LEFT_BEHIND = ("inputs", "sizes")
 
 @dataclass
 class Codec:
-    """The `encode` and `decode` of `oodbench.caching.state`, for a file in `folder`."""
+    """The `encode` and `decode` of `oodbench.cache.serialization`, for a file in `folder`."""
 
     registry: Registry
     folder: Path
-    _met: list[Offer] = field(default_factory=list)
+    _met: list[Plugin] = field(default_factory=list)
 
     def encode(self, value: Any) -> tuple[str, Any]:
         match value:
@@ -37,11 +35,14 @@ class Codec:
                 fitted = {name: item for name, item in vars(value).items() if not name.startswith("_")}
                 return "plugin", {
                     **self._address(type(value)),
+                    **({} if type(value).__init__ is Parameters.__init__ else {"call": vars(value)["_call"]}),
                     "params": value.params,
                     "fitted": {name: item for name, item in fitted.items() if name not in value.params},
                 }
             case Path():
-                return "path", [Path(os.path.relpath(value, self.folder)).as_posix(), os.path.abspath(value)]
+                # A link among the folders would change what `..` means. One to the file itself may be its stable name.
+                place = value.parent.resolve() / value.name
+                return "path", [Path(os.path.relpath(place, self.folder.resolve())).as_posix(), str(place)]
             case Head():
                 return "head", vars(value)
             case Moments():
@@ -79,19 +80,19 @@ class Codec:
                 return content.cpu().numpy()
         raise ValueError(f"it holds an object of the unknown kind '{kind}'")
 
-    def _address(self, plugin: type) -> dict[str, Any]:
+    def _address(self, kind: type) -> dict[str, Any]:
         """A class's registered name. A helper, such as a group of parameters, is known by the plugin that uses it."""
-        for offer in self.registry.offers():
-            lazy = isinstance(offer.target, str) and offer.target.endswith(f":{plugin.__name__}")
-            if offer.target is plugin or (lazy and offer.load() is plugin):
-                self._met.append(offer)
-                return {"kind": offer.kind, "name": offer.name, "package": offer.package, "helper": None}
-        for offer in self._met:
-            if _helpers(offer).get(plugin.__name__) is plugin:
-                return {"kind": offer.kind, "name": offer.name, "package": offer.package, "helper": plugin.__name__}
+        for plugin in self.registry.plugins():
+            lazy = isinstance(plugin.target, str) and plugin.target.endswith(f":{kind.__name__}")
+            if plugin.target is kind or (lazy and plugin.load() is kind):
+                self._met.append(plugin)
+                return {"kind": plugin.kind, "name": plugin.name, "package": plugin.package, "helper": None}
+        for plugin in self._met:
+            if _helpers(plugin).get(kind.__name__) is kind:
+                return {"kind": plugin.kind, "name": plugin.name, "package": plugin.package, "helper": kind.__name__}
         raise UserError(
-            f"{plugin.__name__} is not a registered plugin, so it could not be loaded again. "
-            "Offer it through a hook, in a package or a --plugin file."
+            f"{kind.__name__} is not a registered plugin, so it could not be loaded again. "
+            "Plugin it through a hook, in a package or a --plugin file."
         )
 
     def _plugin(self, stored: dict[str, Any]) -> Parameters:
@@ -100,19 +101,22 @@ class Codec:
             step = f"Add --plugin {package}." if package.endswith(".py") else "Install that package."
             needed = f"The detector needs the {kind.removesuffix('s')} '{name}' from {package}. {step}"
             raise UserError(" ".join([needed, *self.registry.complaints()]))
-        offer = self.registry.find(kind, name)
-        plugin = (_helpers(offer)[stored["helper"]] if stored["helper"] else offer.load())(**stored["params"])
-        vars(plugin).update(stored["fitted"])
-        return plugin
+        plugin = self.registry.find(kind, name)
+        found = _helpers(plugin)[stored["helper"]] if stored["helper"] else plugin.load()
+        arguments, keywords = stored.get("call", ((), stored["params"]))
+        made = found(*arguments, **keywords)
+        vars(made).update(stored["params"] | stored["fitted"])
+        return made
 
     def _path(self, relative: str, absolute: str) -> Path:
         """A file that moved with the detector, else one that stayed where it was, else one that was put beside it."""
-        places = [Path(os.path.normpath(self.folder / relative)), Path(absolute), self.folder / Path(relative).name]
-        return next((place for place in places if place.exists()), places[0])
+        places = [self.folder / relative, Path(os.path.normpath(self.folder / relative)), Path(absolute)]
+        places.append(self.folder / Path(relative).name)
+        return next((place for place in places if place.exists()), places[1])
 
 
-def _helpers(offer: Offer) -> dict[str, type[Parameters]]:
+def _helpers(plugin: Plugin) -> dict[str, type[Parameters]]:
     """The classes with parameters that the modules of a plugin and its bases define or import."""
-    modules = (sys.modules[base.__module__] for base in reversed(offer.load().__mro__))
+    modules = (sys.modules[base.__module__] for base in reversed(plugin.load().__mro__))
     classes = (value for module in modules for value in vars(module).values() if isinstance(value, type))
     return {found.__name__: found for found in classes if issubclass(found, Parameters)}

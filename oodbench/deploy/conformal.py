@@ -4,11 +4,9 @@ import math
 from fractions import Fraction
 
 import numpy as np
-from numpy.typing import NDArray
 
 from oodbench.errors import UserError
-
-Values = NDArray[np.float64]
+from oodbench.metrics import Scores
 
 
 def rank(count: int, keep: float) -> int:
@@ -27,11 +25,11 @@ def rank(count: int, keep: float) -> int:
     return math.floor(lost * (count + 1))
 
 
-def threshold(ascending: Values, keep: float) -> float:
+def threshold(ascending: Scores, keep: float) -> float:
     """The lowest score to accept."""
     return float(ascending[rank(len(ascending), keep) - 1])
 
 
-def p_values(ascending: Values, scores: Values) -> Values:
+def p_values(ascending: Scores, scores: Scores) -> Scores:
     """For each score. An ID sample gets a value of p or less with a chance of at most p."""
     return np.asarray((1 + np.searchsorted(ascending, scores, side="right")) / (len(ascending) + 1))

@@ -9,22 +9,22 @@ from typing import Any
 
 import numpy as np
 
-from oodbench.caching.cache import Cache
-from oodbench.caching.files import StrPath
+from oodbench.cache.files import StrPath
+from oodbench.contract.outputs import BATCH_INSTANCES
+from oodbench.contract.parameters import nested
 from oodbench.contract.plugins import Postprocessor
 from oodbench.data.samples import Samples
 from oodbench.deploy import archive, conformal
 from oodbench.deploy.codec import Codec
 from oodbench.deploy.inputs import Reader, Unreadable
-from oodbench.deploy.restored import Restored
-from oodbench.deploy.seal import Form, Seal
+from oodbench.deploy.integrity import InputFormat, Signature
+from oodbench.deploy.network import outputs_of, restored
 from oodbench.deploy.verdicts import Verdict
-from oodbench.errors import MissingError, UserError
-from oodbench.extraction.chain import Workshop
-from oodbench.extraction.hardware import Hardware
-from oodbench.running.scoring import score
-from oodbench.specs.building import nested
-from oodbench.specs.registry import Registry, explain
+from oodbench.engine.scoring import predictions, score
+from oodbench.errors import FAILURES, MissingError, UserError, explain
+from oodbench.inference.hardware import Hardware
+from oodbench.metrics import Scores
+from oodbench.spec.registry import Registry
 
 JUDGED_AT_ONCE = 1024
 PLUGIN_STEP = "If a plugin was edited, export again. What `fit` keeps under a leading underscore is not stored."
@@ -39,27 +39,23 @@ class Detector:
         with archive.read(path, Codec(registry, path.absolute().parent), scoring_device) as (about, content):
             self.about: dict[str, Any] = about
             self.threshold: float = about["threshold"]
-            self.calibration: conformal.Values = content["calibration"].cpu().numpy()
+            self.calibration: Scores = content["calibration"].cpu().numpy()
             self.postprocessor: Postprocessor = content["postprocessor"]
             self._names: dict[int, str] = content["names"]
-            self._reader = Reader(form := Form(**content["form"]), registry, content["dataset"])
-            model, trained, seal = content["model"], content["trained"], Seal(**content["seal"])
+            self._reader = Reader(form := InputFormat(**content["form"]), registry, content["dataset"])
+            model, trained, signature = content["model"], content["trained"], Signature(**content["seal"])
             hardware, seed = Hardware.choose(device, about["precision"], batch_size), about["seed"]
         if absent := [value for value in nested(model) if isinstance(value, Path) and not value.exists()]:
             raise MissingError("A file of the detector's model", absent[0], "Put it there, or beside the detector.")
-        witnesses = form.witnesses()
-        with hardware.in_use():
-            # Nothing is trained or cached, so the workshop's cache and training set are only stand-ins.
-            workshop = Workshop(Cache(path), hardware, form.task(witnesses), witnesses)
-            self._chain = Restored(workshop, model, seed, trained)
-        self._refuse_changes(seal, witnesses)
+        self._model = restored(model, trained, form.task(), seed, hardware)
+        self._refuse_changes(signature, form.made_up_samples())
 
     @classmethod
     def load(
         cls, path: StrPath, *, device: str = "auto", batch_size: int | None = None, plugins: Iterable[StrPath] = ()
     ) -> Detector:
         """Open a detector. One whose weights, preprocessing or scores have changed since its export is refused."""
-        return cls(Path(path).expanduser(), Registry(map(Path, plugins)), str(device), batch_size)
+        return cls(Path(path).expanduser(), Registry(plugins), str(device), batch_size)
 
     def detect(self, *inputs: Any) -> list[Verdict]:
         """A verdict for each sample of some files, folders, PIL images, arrays, or lists of these, in order.
@@ -71,9 +67,12 @@ class Detector:
             if isinstance(piece, Unreadable):
                 verdicts.append(Verdict(piece.name, "error", error=piece.reason))
                 continue
-            for start in range(0, len(piece), JUDGED_AT_ONCE):
-                with self._lock, self._chain.working():
-                    verdicts += self._isolating(piece.take(np.arange(start, min(start + JUDGED_AT_ONCE, len(piece)))))
+            largest = int(np.diff(piece.bags.offsets).max()) if piece.bags else 1
+            size = max(1, min(JUDGED_AT_ONCE, BATCH_INSTANCES // largest))
+            for rows in np.split(np.arange(len(piece)), range(size, len(piece), size)):
+                with self._lock, self._model.hardware.seeded(0):
+                    self._model.expect(len(piece.instances))
+                    verdicts += self._isolating(piece.take(rows))
         return verdicts
 
     def __repr__(self) -> str:
@@ -87,7 +86,7 @@ class Detector:
         """Halve the samples until those at fault stand alone."""
         try:
             return self._judge(samples)
-        except Exception as error:
+        except FAILURES as error:
             if len(samples) > 1:
                 halves = np.array_split(np.arange(len(samples)), 2)
                 return [verdict for half in halves for verdict in self._isolating(samples.take(half))]
@@ -95,30 +94,29 @@ class Detector:
             return [Verdict(str(samples.ids[0]), "error", error=reason)]
 
     def _judge(self, samples: Samples) -> list[Verdict]:
-        outputs = self._chain.outputs(samples, "the input", probes=self.postprocessor.probes())
-        scores = score(self.postprocessor, outputs, samples.ids).samples
-        predictions: list[str | None] = [None] * len(samples)
+        outputs = outputs_of(self._model, self.postprocessor, samples)
+        scores, _ = score(self.postprocessor, outputs, samples.ids)
+        classes: list[str | None] = [None] * len(samples)
         if "predictions" in outputs or "logits" in outputs:
-            columns = outputs.load("predictions") if "predictions" in outputs else outputs.load("logits").argmax(-1)
-            predictions = [self._names.get(column, str(column)) for column in columns.long().tolist()]
+            classes = [self._names.get(column, str(column)) for column in predictions(outputs).tolist()]
         p_values = conformal.p_values(self.calibration, scores)
         return [
             Verdict(str(name), "id" if value >= self.threshold else "ood", prediction, float(value), float(p_value))
-            for name, prediction, value, p_value in zip(samples.ids, predictions, scores, p_values, strict=True)
+            for name, prediction, value, p_value in zip(samples.ids, classes, scores, p_values, strict=True)
         ]
 
-    def _refuse_changes(self, seal: Seal, witnesses: Samples) -> None:
+    def _refuse_changes(self, signature: Signature, samples: Samples) -> None:
         try:
-            with self._chain.working():
-                now = Seal.of(self._chain, self.postprocessor, witnesses)
+            with self._model.hardware.seeded(0):
+                now = Signature.of(self._model, self.postprocessor, samples)
         except (UserError, OSError):
             raise
-        except Exception as error:
+        except FAILURES as error:
             raise UserError(f"The detector fails once it is loaded: {explain(error)}. {PLUGIN_STEP}") from error
         since = "changed since the detector was calibrated, so its threshold no longer holds."
-        if now.weights != seal.weights:
+        if now.weights != signature.weights:
             raise UserError(f"The model's weights have {since} Bring back the old ones, or export it again.")
-        if not seal.same_inputs(now):
+        if not signature.same_inputs(now):
             raise UserError(f"The model's preprocessing has {since} Export it again.")
-        if not seal.same_scores(now, self.calibration, self.about["precision"]):
+        if not signature.same_scores(now, self.calibration, self.about["precision"]):
             raise UserError(f"The scores have {since} {PLUGIN_STEP}")

@@ -1,7 +1,5 @@
 """From whatever is handed to a detector, to samples."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -15,10 +13,10 @@ from torch import Tensor
 
 from oodbench.contract.plugins import Dataset
 from oodbench.data.images import plain_image
-from oodbench.data.samples import Samples
-from oodbench.deploy.seal import Form
+from oodbench.data.samples import Samples, in_words
+from oodbench.deploy.integrity import InputFormat
 from oodbench.errors import DataError, UserError
-from oodbench.specs.registry import Registry
+from oodbench.spec.registry import Registry
 
 ARRAY_SUFFIXES = (".npz", ".npy")
 
@@ -33,7 +31,7 @@ class Unreadable:
 class Reader:
     """Files are read by the rules of the data sets that a spec would use for them."""
 
-    form: Form
+    form: InputFormat
     registry: Registry
     own: Dataset | None  # the calibration set's plugin, if it opens loose files
 
@@ -99,12 +97,12 @@ class Reader:
         return _named(Samples.from_images(pixels[None] if alone else pixels), name)
 
     def _fitting(self, samples: Samples, name: str) -> Samples:
-        shapes = dict((samples.bags.instances if samples.bags else samples).source.shapes)
+        shapes = dict(samples.instances.source.shapes)
         if not len(samples):
             raise DataError(f"{name} is empty.")
         if shapes != self.form.shapes or (samples.bags and not self.form.bags):
-            found, wanted = _in_words(shapes, bool(samples.bags)), _in_words(self.form.shapes, self.form.bags)
-            raise DataError(f"{name} holds {found}, and the detector reads {wanted}.")
+            wanted = in_words(self.form.shapes, self.form.bags)
+            raise DataError(f"{name} holds {samples.content}, and the detector reads {wanted}.")
         if self.form.bags and not samples.bags:
             return Samples.from_bags(samples, [len(samples)], ids=[name])
         return samples
@@ -120,8 +118,3 @@ def _array(item: Any) -> np.typing.NDArray[Any]:
 def _named(samples: Samples, name: str) -> Samples:
     ids = [name] if len(samples) == 1 else [f"{name}[{row}]" for row in range(len(samples))]
     return replace(samples, ids=np.array(ids, object))
-
-
-def _in_words(shapes: Mapping[str, tuple[int, ...]], bags: bool) -> str:
-    content = " and ".join(f"{name} of width {'×'.join(map(str, shape))}" for name, shape in shapes.items())
-    return f"{'bags of ' if bags else ''}{content or 'images'}"

@@ -1,7 +1,5 @@
 """What a detector says of each sample, and how that is printed."""
 
-from __future__ import annotations
-
 import csv
 import io
 import json
@@ -11,7 +9,7 @@ from typing import Literal
 
 from tabulate import tabulate
 
-from oodbench.reporting.text import for_csv, printable
+from oodbench.results.text import for_csv, printable
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ import re
 from pathlib import Path
 from string import Template
 
-from oodbench.caching.cache import aside
+from oodbench.cache.files import aside
 from oodbench.errors import UserError
-from oodbench.specs.registry import Registry
+from oodbench.spec.registry import Registry
 
 FILES = {
     "pyproject.toml": "pyproject.toml",

@@ -1,13 +1,11 @@
 """Made-up data and a tiny network, with every kind of output that a postprocessor can ask for."""
 
-from __future__ import annotations
-
 import copy
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
 import numpy as np
@@ -15,17 +13,12 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from oodbench.caching.cache import Cache
 from oodbench.contract.batch import Batch
 from oodbench.contract.network import Head, Stage, Task
 from oodbench.contract.plugins import Dataset, Model, Postprocessor
 from oodbench.data.samples import Samples
-from oodbench.extraction.hardware import Hardware
-from oodbench.running.bench import Bench
-from oodbench.running.plan import make_plan
-from oodbench.running.runner import Runner
-from oodbench.specs.registry import Registry
-from oodbench.specs.spec import load_spec
+from oodbench.engine.outputs import ModelOutputs
+from oodbench.engine.request import Request
 
 Kind = Literal["images", "bags of images", "features", "bags of features"]
 KINDS: tuple[Kind, ...] = ("images", "bags of images", "features", "bags of features")
@@ -162,9 +155,14 @@ def made_up_spec(kind: Kind, model: Model) -> dict[str, Any]:
 
 
 @contextmanager
-def bench_of(kind: Kind, model: Model, batch_size: int | None = None) -> Iterator[Bench]:
+def outputs_of(kind: Kind, model: Model, batch_size: int | None = None) -> Iterator[ModelOutputs]:
     """The model as a run would have it, with a cache that nothing else shares."""
-    registry, hardware = Registry(), Hardware.choose("cpu", batch_size=batch_size, loaders=0)
-    spec = load_spec(made_up_spec(kind, model) | {"postprocessors": [Postprocessor()]}, plugins=registry)
-    with tempfile.TemporaryDirectory() as folder, hardware.in_use():
-        yield Runner(make_plan(spec), Cache(Path(folder)), hardware).bench(spec.models[0], seed=0)
+    spec = made_up_spec(kind, model) | {"postprocessors": [Postprocessor()]}
+    with (
+        TemporaryDirectory() as folder,
+        Request(spec, None, folder, "cpu", batch_size=batch_size, loaders=0).open() as run,
+    ):
+        outputs = run.build(run.spec.models[0], seed=0)
+        for part in outputs.model.lineage:
+            run.train(part)
+        yield outputs

@@ -1,7 +1,5 @@
 """The contract of a model."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,11 +10,10 @@ from torch import Tensor
 from oodbench.contract.batch import INSTANCES, Batch, lack
 from oodbench.contract.network import Network
 from oodbench.contract.plugins import Model
-from oodbench.errors import Skip, UserError
-from oodbench.running.bench import Bench
-from oodbench.specs.registry import explain
-from oodbench.testing.fixtures import KINDS, TEST, Kind, bench_of
-from oodbench.testing.report import Breach, Outcome, Report
+from oodbench.engine.outputs import ModelOutputs
+from oodbench.errors import FAILURES, Skip, UserError, explain
+from oodbench.testing.fixtures import KINDS, TEST, Kind, outputs_of
+from oodbench.testing.report import Outcome, Report, Violation
 from oodbench.testing.watching import left_alone
 
 ROUNDING = 1e-3  # of an output's largest size
@@ -25,23 +22,23 @@ ROWS = np.arange(4)
 
 def check_model(model: Model, name: str) -> Report:
     """On the first kind of data that the model does not refuse."""
-    refusals: dict[str, Exception] = {}
+    refusals: dict[str, BaseException] = {}
     for kind in KINDS:
         try:
-            with bench_of(kind, model) as bench:
-                trial = Trial(model, kind, bench)
+            with outputs_of(kind, model) as run:
+                subject = Checks(model, kind, run)
                 checks = {
-                    "finite outputs of the declared shapes": trial.finite,
-                    "head gives the logits": trial.head,
-                    "independent of batch and order": trial.independent,
-                    "repeatable build and training": trial.repeatable,
-                    "inputs left alone": trial.harmless,
+                    "finite outputs of the declared shapes": subject.finite,
+                    "head gives the logits": subject.head,
+                    "independent of batch and order": subject.independent,
+                    "repeatable build and training": subject.repeatable,
+                    "inputs left alone": subject.harmless,
                 }
                 report = Report.of(name, f"made-up {kind}", checks)
             if report.outcomes[0].status != "not checked":
                 return report
             refusals[kind] = Skip(report.outcomes[0].detail)
-        except Exception as error:
+        except FAILURES as error:
             refusals[kind] = error
     # A message for the user is a refusal of the data. Anything else is a fault, unless another kind of data will do.
     faults = [error for error in refusals.values() if not isinstance(error, Skip | UserError)]
@@ -52,61 +49,64 @@ def check_model(model: Model, name: str) -> Report:
 
 
 @dataclass
-class Trial:
+class Checks:
     model: Model
     kind: Kind
-    bench: Bench
+    run: ModelOutputs
 
     @cached_property
     def outputs(self) -> dict[str, Tensor]:
-        return self._named(self.bench.outputs(TEST).take(ROWS).batch(ROWS))
+        return self._named(self.run.on(TEST).take(ROWS).batch(ROWS))
 
     def finite(self) -> None:
-        chain = self.bench.chain
-        if self.kind.endswith("images") and not chain.stages:
+        model = self.run.model
+        if self.kind.endswith("images") and not model.stages:
             raise Skip("it has no stage that reads images")
         for name, values in self.outputs.items():
-            if tuple(values.shape[1:]) != tuple(declared := chain.shapes[name]):
-                raise Breach(
+            if tuple(values.shape[1:]) != tuple(declared := model.shapes[name]):
+                raise Violation(
                     f"a row of `{name}` has the shape {tuple(values.shape[1:])}, but `shapes` says {declared}."
                 )
             if not values.isfinite().all():
-                raise Breach(f"`{name}` holds an infinity.")
+                raise Violation(f"`{name}` holds an infinity.")
 
     def head(self) -> None:
-        if "head" not in self.bench.offered:
+        if "head" not in self.run.offered:
             raise Skip(f"it {lack('head')}")
         try:
-            self.bench.head  # noqa: B018
+            self.run.checked_head()
         except Skip as reason:
-            raise Breach(f"{reason}. Return the layer that reads `features`, or None.") from reason
+            raise Violation(f"{reason}. Return the layer that reads `features`, or None.") from reason
 
     def independent(self) -> None:
-        network = Network(self.bench.chain.stages, self.bench.chain.hidden)
+        network = Network(self.run.model.stages, self.run.model.hidden)
         alone = [self._named(network(self._start([row]))) for row in ROWS[::-1]][::-1]
         if name := self._differing({name: torch.cat([each[name] for each in alone]) for name in self.outputs}):
-            raise Breach(f"`{name}` differs when a sample is run alone. Use nothing of the other rows, and no chance.")
+            raise Violation(
+                f"`{name}` differs when a sample is run alone. Use nothing of the other rows, and no chance."
+            )
 
     def repeatable(self) -> None:
-        with bench_of(self.kind, self.model) as again:
-            if name := self._differing(self._named(again.outputs(TEST).take(ROWS).batch(ROWS))):
-                raise Breach(f"`{name}` differs after a second build. Draw all random numbers from torch's generator.")
+        with outputs_of(self.kind, self.model) as again:
+            if name := self._differing(self._named(again.on(TEST).take(ROWS).batch(ROWS))):
+                raise Violation(
+                    f"`{name}` differs after a second build. Draw all random numbers from torch's generator."
+                )
 
     def harmless(self) -> None:
         with left_alone(batch := self._start(ROWS.tolist()), "`forward`"):
-            Network(self.bench.chain.stages)(batch)
+            Network(self.run.model.stages)(batch)
 
     def _start(self, rows: list[int]) -> Batch:
         """What the first stage reads, with none of the cached outputs."""
-        chain = self.bench.chain
-        return chain.lineage[0].outputs(self.bench.plan.sets[TEST], TEST, for_training=True).batch(rows)
+        return self.run.model.inputs(self.run.plan.sets[TEST]).batch(rows)
 
     def _named(self, batch: Batch) -> dict[str, Tensor]:
         def read(name: str) -> Tensor:
             pooled = name in batch and not name.startswith(INSTANCES)
             return batch[name] if pooled else batch.instances[name.removeprefix(INSTANCES)]
 
-        return {name: read(name) for name in self.bench.chain.shapes}
+        return {name: read(name) for name in self.run.model.shapes}
 
     def _differing(self, others: dict[str, Tensor]) -> str | None:
         for name, values in self.outputs.items():

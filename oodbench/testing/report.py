@@ -6,14 +6,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
-from oodbench.errors import Skip
-from oodbench.specs.registry import explain
+from oodbench.errors import FAILURES, Skip, explain
 
 Status = Literal["passed", "failed", "not checked"]
 Check = Callable[[], None]
 
 
-class Breach(Exception):
+class Violation(Exception):
     """The message says what the plugin did, and what to do about it."""
 
 
@@ -55,6 +54,6 @@ def _outcome(name: str, check: Check) -> Outcome:
         check()
     except Skip as reason:
         return Outcome(name, "not checked", str(reason))
-    except Exception as error:
-        return Outcome(name, "failed", str(error) if isinstance(error, Breach) else explain(error))
+    except FAILURES as error:
+        return Outcome(name, "failed", str(error) if isinstance(error, Violation) else explain(error))
     return Outcome(name, "passed")

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import torch
 
 from oodbench.contract.batch import Batch
-from oodbench.testing.report import Breach
+from oodbench.testing.report import Violation
 
 
 @contextmanager
@@ -16,4 +16,4 @@ def left_alone(batch: Batch, writer: str) -> Iterator[None]:
     yield
     for level, name, values in before:
         if not torch.equal(level[name], values):
-            raise Breach(f"{writer} changed `{name}` in place. Write `x = x / n` for `x /= n`, or clone it first.")
+            raise Violation(f"{writer} changed `{name}` in place. Write `x = x / n` for `x /= n`, or clone it first.")

@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from oodbench import Results
-from oodbench.caching.cache import OWN_FOLDER
-from oodbench.specs.describe import outline_of_class, outline_of_source
-from oodbench.specs.registry import BASES, Registry
+from oodbench.cache.dependencies import CACHE_FOLDER
+from oodbench.spec.describe import outline_of_class, outline_of_source
+from oodbench.spec.registry import BASES, Registry
 from tests import world
 
 KEYS = (
@@ -40,10 +40,10 @@ def test_results_go_to_standard_output_and_to_a_folder(cli, write_spec, spec):
     assert len(list(csv.DictReader(cli("run", write_spec(spec), "--format", "csv").stdout.splitlines()))) == 4
 
 
-def test_a_second_run_leaves_the_first_and_a_repeat_adds_nothing(cli, write_spec, spec):
+def test_a_second_run_leaves_the_first_and_a_repeat_adds_nothing(write_spec, spec):
     path = write_spec(spec)
     for only in ("msp", "knn", "msp"):
-        cli("run", path, "--only", only)
+        subprocess.run([sys.executable, "-m", "oodbench", "run", path, "--only", only], check=True)
     runs = [Results.load(folder) for folder in Path("results").iterdir()]
     assert sorted((run.entries[0].postprocessor, len(run.entries), run.partial) for run in runs) == [
         ("knn", 1, []),
@@ -144,7 +144,7 @@ def test_help_and_lists_import_nothing_heavy(arguments):
 
 
 def test_what_is_listed_from_source_is_what_the_classes_say(cli):
-    for offer in Registry().offers():
+    for offer in Registry().plugins():
         if offer.package == "oodbench" and offer.kind in BASES:
             read, real = outline_of_source(*offer.target.split(":")), outline_of_class(offer.load())
             assert read.summary == real.summary != ""
@@ -166,7 +166,7 @@ def test_two_plugins_with_one_name_are_an_error_that_names_both(cli, write_spec,
 def test_prune_removes_only_its_own_stale_files(cli, write_spec, spec):
     cli("run", write_spec(spec))
     home = Path(os.environ["OODBENCH_CACHE"])
-    theirs = [home / "scores" / ("0" * 32), home / "notes.txt", home / OWN_FOLDER / "scores" / "notes.txt"]
+    theirs = [home / "scores" / ("0" * 32), home / "notes.txt", home / CACHE_FOLDER / "scores" / "notes.txt"]
     for file in theirs:
         file.parent.mkdir(exist_ok=True)
         file.write_text("mine")

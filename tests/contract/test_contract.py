@@ -4,12 +4,13 @@ import tracemalloc
 
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 
-from oodbench import Outputs, Reference
+from oodbench import Dataset, Model, Outputs, Reference, Samples, Source, Stage, mix
 from oodbench.contract import neighbours
-from oodbench.running.bench import Bench
-from tests import world
+from oodbench.engine.outputs import ModelOutputs
+from tests import toys, world
 
 HEAD = {"model": "toy-head", "backbone": {"model": "toy"}}
 
@@ -140,12 +141,93 @@ def test_a_mapped_bank_is_never_loaded_whole(tmp_path, monkeypatch):
 
 
 def test_fit_and_tuning_never_open_a_test_set(tmp_path, monkeypatch):
-    opened, outputs = set(), Bench.outputs
-    monkeypatch.setattr(Bench, "outputs", lambda bench, key, *args: opened.add(key) or outputs(bench, key, *args))
-    monkeypatch.setattr("oodbench.running.plan.Plan.tested", [])
-    monkeypatch.setattr("oodbench.reporting.results.Results.measure", lambda results: None)
-    monkeypatch.setattr("oodbench.running.runs._repeatable", lambda *_: False)
-    monkeypatch.setattr(Bench, "accuracy", None)
+    opened, on = set(), ModelOutputs.on
+    monkeypatch.setattr(ModelOutputs, "on", lambda outputs, key, *args: opened.add(key) or on(outputs, key, *args))
+    monkeypatch.setattr("oodbench.engine.plan.Plan.scored", [])
+    monkeypatch.setattr("oodbench.engine.pipeline.id_accuracy", lambda outputs: (None, []))
     [entry] = world.run(world.tuned(world.features(tmp_path)) | {"postprocessors": ["toy-column"]}).entries
     assert entry.params["index"] == 1
     assert opened == {"id.train", "id.val", "tuning"}
+
+
+class Words(Source):
+    def digests(self, rows):
+        return mix(rows.astype(np.uint64), 0)
+
+    def read(self, row):
+        return list(range(1, 2 + row % 5))
+
+
+class Sentences(Dataset):
+    count: int
+
+    def load(self, root):
+        return Samples.from_source(Words(), range(self.count))
+
+
+class Embedding(Stage):
+    """Gives `tokens`, which it does not declare."""
+
+    def prepare(self, sample, rng):
+        return torch.tensor(sample)
+
+    def collate(self, prepared):
+        padded = torch.nn.utils.rnn.pad_sequence(prepared, batch_first=True)
+        return {"inputs": padded, "mask": padded > 0}
+
+    def forward(self, batch):
+        return {"tokens": (batch.inputs + 1)[..., None].expand(-1, -1, 2) * batch.mask[..., None]}
+
+
+class Summing(Stage):
+    shapes = {"logits": (2,)}
+
+    def forward(self, batch):
+        return {"logits": batch.tokens.sum(1)}
+
+
+class Reading(Model):
+    def build(self, task):
+        return [Embedding(), Summing()]
+
+
+@pytest.mark.parametrize("batch_size", [1, 4])
+def test_a_sample_may_have_several_inputs_and_a_stage_outputs_that_are_not_stored(tmp_path, batch_size):
+    spec = {"id": {"test": Sentences(count=5)}, "ood": {"far": {"few": Sentences(count=2)}}, "postprocessors": "mls"}
+    results = world.run(spec | {"models": {"reader": Reading()}}, batch_size=batch_size, cache_dir=tmp_path)
+    assert results.scores("mls").tolist() == [2, 5, 9, 14, 20]
+    [shard] = tmp_path.rglob("*.safetensors")
+    assert set(safetensors.torch.load_file(shard)) == {"logits", ".digests"}
+
+
+class Augmented(toys.Toy):
+    """Notes what the training loader gives."""
+
+    def train(self, stages, training):
+        optimiser, seen = torch.optim.SGD(stages[0].parameters(), 0.1), []
+
+        def loss(batch):
+            logits = stages[0](batch)["logits"]
+            seen.append((logits.dtype, batch.inputs, batch.digests))
+            return torch.nn.functional.cross_entropy(logits, batch.labels)
+
+        for epoch in training.epochs(2, optimiser):
+            for batch in training.batches(32, view=epoch + 1):
+                training.step(optimiser, loss, batch)
+        torch.save(seen, "seen.pt")
+
+
+@pytest.mark.parametrize("precision, dtype", [("fp32", torch.float32), ("bf16", torch.bfloat16)])
+def test_the_training_loader_shuffles_augments_and_obeys_the_precision(tmp_path, monkeypatch, precision, dtype):
+    monkeypatch.setattr("oodbench.inference.inputs.WORTH_LOADERS", 1)
+    spec, runs = world.images(tmp_path) | {"models": {"net": Augmented()}}, []
+    for loaders in (0, 2):
+        world.run(spec, precision=precision, loaders=loaders, cache_dir=tmp_path / f"cache-{loaders}")
+        runs.append([part[1:] for part in torch.load("seen.pt")])
+    torch.testing.assert_close(*runs, rtol=0, atol=0)
+    assert {part[0] for part in torch.load("seen.pt")} == {dtype}
+    (first, first_ids), (second, second_ids) = (
+        map(torch.cat, zip(*runs[0][at : at + 3], strict=True)) for at in (0, 3)
+    )
+    assert len(first_ids.unique()) == 90 and not torch.equal(first_ids, second_ids)
+    assert not torch.equal(first[first_ids.argsort()], second[second_ids.argsort()])

@@ -14,8 +14,8 @@ import pytest
 
 from oodbench import DataError, Download
 from oodbench.data import archives
-from oodbench.data import fetch as fetching
-from oodbench.data.fetch import fetch
+from oodbench.engine import fetch as fetching
+from oodbench.engine.fetch import fetch
 from oodbench_plugins.datasets import mos
 from tests.plugins.datasets.pictures import draw, write
 

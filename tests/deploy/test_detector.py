@@ -1,6 +1,8 @@
 import csv
 import json
 import shutil
+import tarfile
+import tempfile
 import zipfile
 from dataclasses import replace
 from pathlib import Path
@@ -11,11 +13,10 @@ import torch
 from PIL import Image
 
 import oodbench
-from oodbench import Detector, UserError
-from oodbench.caching import state
-from oodbench.deploy.seal import digest_values
+from oodbench import Detector, ImageStage, Recipe, UserError
+from oodbench.cache import serialization
+from oodbench.inference.weights import digest_weights
 from oodbench_plugins.datasets.digits import Digits
-from oodbench_plugins.models.preprocess import ImageStage, Recipe
 
 
 @pytest.fixture(scope="module")
@@ -102,7 +103,7 @@ def test_changed_weights_are_refused_and_the_same_ones_saved_again_are_not(featu
 
 def test_the_weights_digest_ignores_names_and_structure():
     layer = torch.nn.Linear(3, 2)
-    assert digest_values([layer]) == digest_values([torch.nn.Sequential(torch.nn.Identity(), layer)])
+    assert digest_weights([layer]) == digest_weights([torch.nn.Sequential(torch.nn.Identity(), layer)])
 
 
 @pytest.mark.parametrize("part", ["normalize", "pixels"])
@@ -148,7 +149,7 @@ def test_a_file_cannot_name_code(digits_detector, tmp_path):
         def decode(kind, inner):
             return Stored(kind, inner | {"name": "os:system"} if kind == "plugin" else inner)
 
-        return state.dumps(state.loads(content, decode=decode), lambda stored: stored.parts)
+        return serialization.dumps(serialization.loads(content, decode=decode), lambda stored: stored.parts)
 
     class Stored:
         def __init__(self, *parts):
@@ -166,3 +167,31 @@ def test_detectors_of_format_1_still_open(repository, name):
     [found] = Detector.load(folder / f"{name}.ood").detect(Image.fromarray(sample) if name == "images" else sample)
     assert (found.verdict, found.prediction) == (expected["verdict"], expected["prediction"])
     assert (found.score, found.p_value) == pytest.approx((expected["score"], expected["p_value"]), rel=1e-4)
+
+
+@pytest.fixture(scope="module")
+def stored(repository, tmp_path_factory):
+    """Detectors that the first release exported, with the verdicts that it gave."""
+    folder = tmp_path_factory.mktemp("stored")
+    with tarfile.open(repository / "tests/stored/detectors-v1/every-method.tar.xz") as archive:
+        for member in archive:
+            (folder / member.name).write_bytes(archive.extractfile(member).read())
+    return folder
+
+
+def test_a_detector_of_every_method_of_the_first_release_gives_its_scores(repository, stored):
+    images, expected = np.load(stored / "images.npy"), json.loads((stored / "expected.json").read_text())
+    assert len(expected) == 48 + 6
+    for name, then in expected.items():
+        plugins = [repository / "tests/stored/detectors-v1/stored_model.py"]
+        detector = Detector.load(stored / f"{name}.ood", plugins=plugins)
+        now = detector.detect(images[:3], images[3:]) if then["bags"] else detector.detect(images)
+        assert scores_of(now) == pytest.approx(then["scores"], rel=1e-3, abs=1e-3 * detector.calibration.std()), name
+        assert [each.prediction for each in now] == then["predictions"], name
+        assert [each.verdict for each in now] == then["verdicts"], name
+
+
+def test_a_request_writes_nothing_to_disk(digits_detector, pictures, monkeypatch):
+    monkeypatch.setattr(Path, "mkdir", None)
+    monkeypatch.setattr(tempfile, "mkdtemp", None)
+    assert [each.error for each in digits_detector.detect(pictures)] == [None] * len(pictures)

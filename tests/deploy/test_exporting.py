@@ -10,7 +10,7 @@ from PIL import Image
 
 import oodbench
 from oodbench import Detector, UserError
-from oodbench.specs.spec import load_spec
+from oodbench.spec.spec import load_spec
 from oodbench_plugins.postprocessors import CLASSES
 from tests.plugins.cohort import write_cohort
 
@@ -140,7 +140,7 @@ def test_a_calibration_set_that_fitting_saw_is_refused(features_spec, tmp_path, 
     ids = features_spec["id"]
     ids["val"] = ids["train"] | {"cap": 3}
     (features_spec if role == "tuning" else ids)[role.removeprefix("id.")] = ids["calibration"] | {"cap": 1}
-    with pytest.raises(UserError, match=f"id.calibration and {role} share 1 identical"):
+    with pytest.raises(UserError, match=f"({role} and id.calibration|id.calibration and {role}) share 1 identical"):
         oodbench.export(features_spec, "ebo", tmp_path / "d")
 
 

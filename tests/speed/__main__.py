@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 import torch
 
-from oodbench.extraction.hardware import Hardware, cores
+from oodbench.inference.hardware import Hardware, cores
 
 PARTS = ("cold", "inference", "architectures", "methods", "networks", "knn", "pepr_step", "width", "listing", "size")
 

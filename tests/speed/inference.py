@@ -3,7 +3,7 @@
 import torch
 
 import oodbench
-from oodbench.extraction.hardware import cpu_has_bfloat16
+from oodbench.inference.hardware import cpu_has_bfloat16
 from tests.speed import photographs
 from tests.speed.peer import Network, Pictures
 from tests.speed.tools import show, timed

@@ -4,7 +4,7 @@ import torch
 
 from oodbench import Batch, Head, Outputs, Reference
 from oodbench.metrics import auroc
-from oodbench.specs.registry import Registry
+from oodbench.spec.registry import Registry
 from tests.speed import peer
 from tests.speed.tools import CLASSES, WIDTH, Generated, show, timed
 

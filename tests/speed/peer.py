@@ -14,7 +14,7 @@ from pytorch_ood.benchmark import Benchmark
 from pytorch_ood.metrics import OODMetrics
 from torch.utils.data import ConcatDataset, DataLoader
 
-from oodbench.extraction.hardware import cores
+from oodbench.inference.hardware import cores
 
 NETWORK = "resnet50.tv_in1k"
 

@@ -9,10 +9,10 @@ import yaml
 from PIL import Image
 
 import oodbench
-from oodbench.leaderboard.board import VERSION, Board
-from oodbench.leaderboard.listings import listings_of
-from oodbench.leaderboard.site import build
-from oodbench.reporting.versioned import write_document
+from oodbench.results.versioned import write_document
+from oodbench.site.board import VERSION, Board
+from oodbench.site.entries import entry_files
+from oodbench.site.pages import build
 from tests import world
 from tests.made_up import entry_of, results_of
 from tests.speed.tools import Generated, python, show, timed
@@ -70,10 +70,10 @@ def metrics(folder, count, device):
 def site(folder, count, device):
     rng = np.random.default_rng(0)
     results = results_of(entry_of({key: rng.normal(size=400) for key in ("id.test", "ood.far.a", "ood.near.b")}))
-    [listing] = listings_of(results)
+    [entry] = entry_files(results)
     for index in range(count):
         write_document(
-            folder / "entries" / f"{index}.json", "entry", VERSION, listing.model_dump() | {"model": str(index)}
+            folder / "entries" / f"{index}.json", "entry", VERSION, entry.model_dump() | {"model": str(index)}
         )
     return ["leaderboard", "build", "--board", folder, "--out", folder / "site"], lambda: build(
         Board(folder), folder / "site"

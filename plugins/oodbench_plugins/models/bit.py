@@ -8,10 +8,9 @@ import numpy as np
 from timm.layers.std_conv import StdConv2d
 from timm.models.resnetv2 import ResNetV2
 
-from oodbench import DataError, Model, Stage, Task
+from oodbench import DataError, Model, Preprocess, Recipe, Stage, Task
 from oodbench_plugins.models.checkpoints import Uninitialised, require
 from oodbench_plugins.models.features import UNREADABLE
-from oodbench_plugins.models.preprocess import Preprocess, Recipe
 from oodbench_plugins.models.timm_model import stage_of
 
 ADDRESS = "https://storage.googleapis.com/bit_models/BiT-S-R101x1.npz"

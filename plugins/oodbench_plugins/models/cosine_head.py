@@ -6,8 +6,8 @@ from pydantic import PositiveFloat
 from torch import Tensor, nn
 
 from oodbench import Batch, DataError, Model, Stage, Task
-from oodbench_plugins.models.classifier import wordnet_ids
-from oodbench_plugins.models.features import ArrayFile, feature_width
+from oodbench_plugins.models.features import ArrayFile
+from oodbench_plugins.models.imagenet_classes import wordnet_ids
 
 
 class CosineHead(Model):
@@ -24,7 +24,7 @@ class CosineHead(Model):
 
     def build(self, task: Task) -> Stage:
         file = ArrayFile(self.path, "embeddings")
-        embeddings = file.matrix(feature_width(task))
+        embeddings = file.matrix(task.feature_width())
         stage = Cosines(embeddings, self.scale)
         if (names := file.arrays.get("classes")) is None:
             stage.classes = wordnet_ids(len(embeddings))

@@ -1,6 +1,6 @@
 """Several networks run as one."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -72,8 +72,11 @@ class Members(Stage):
     def input_std(self) -> Tensor | float:  # type: ignore[override]
         return self.stages[0].input_std
 
-    def prepare(self, sample: Any, rng: np.random.Generator | None) -> Tensor:
+    def prepare(self, sample: Any, rng: np.random.Generator | None) -> Any:
         return self.stages[0].prepare(sample, rng)
+
+    def collate(self, prepared: list[Any]) -> Mapping[str, Tensor]:
+        return self.stages[0].collate(prepared)
 
     def normalize(self, prepared: Tensor) -> Tensor:
         return self.stages[0].normalize(prepared)
@@ -86,4 +89,4 @@ class Members(Stage):
         return Members([stage.for_inference(count) for stage in self.stages])
 
     def extra_repr(self) -> str:
-        return ", ".join(stage.extra_repr() for stage in self.stages)
+        return self.stages[0].extra_repr()

@@ -1,4 +1,4 @@
-"""What the models that start from `features` share."""
+"""The files of heads that start from `features`."""
 
 import zipfile
 import zlib
@@ -10,17 +10,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from oodbench import DataError, Task, UserError
+from oodbench import DataError
 from oodbench_plugins.models.checkpoints import require
 
 # What NumPy raises on a file that is not a whole .npz or .npy.
 UNREADABLE = (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error)
-
-
-def feature_width(task: Task, remedy: str = "Give it a `backbone`, or data sets of the kind `features`.") -> int:
-    if len(task.shapes.get("features", ())) != 1:
-        raise UserError(f"This model reads one vector of features per sample, and gets none. {remedy}")
-    return task.shapes["features"][0]
 
 
 class ArrayFile:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Literal
 
 from oodbench import UserError
-from oodbench_plugins.models.classifier import wordnet_ids
+from oodbench_plugins.models.imagenet_classes import wordnet_ids
 
 Groups = Literal["imagenet"] | dict[str, list[str | int]]
 
@@ -30,10 +30,10 @@ def group_classes(groups: Groups, classes: Sequence[str]) -> list[list[int]]:
             if homes.setdefault(name, group) != group:
                 raise UserError(f"groups: the class '{name}' is in both '{homes[name]}' and '{group}'. Keep it in one.")
     if homeless := [name for name in classes if name not in homes]:
-        where = "none of ImageNet's groups" if groups == "imagenet" else "no group"
         raise UserError(
-            f"{len(homeless):,} ID classes, such as '{homeless[0]}', are in {where}. "
-            f"List every class under `groups`, as in groups: {{first: [{homeless[0]}, ...], second: [...]}}."
+            f"{len(homeless):,} ID classes, such as '{homeless[0]}', are in "
+            + ("none of ImageNet's groups. " if groups == "imagenet" else "no group. ")
+            + f"List every class under `groups`, as in groups: {{first: [{homeless[0]}, ...], second: [...]}}."
         )
     found = ([position for position, name in enumerate(classes) if homes[name] == group] for group in named)
     return [positions for positions in found if positions]

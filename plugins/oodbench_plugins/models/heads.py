@@ -7,7 +7,6 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from oodbench import Batch, Head, Model, Outputs, Stage, Task, Training, UserError
-from oodbench_plugins.models.features import feature_width
 from oodbench_plugins.models.groups import Groups, group_classes
 from oodbench_plugins.models.softmax import FlatSoftmax, GroupedSoftmax, Softmax
 from oodbench_plugins.models.supervised import class_count, require_labels
@@ -54,7 +53,7 @@ class TrainedHead(Model):
         if self.views and task.example is None:
             raise UserError("Augmented views need images, and the data holds only features. Leave out `views`.")
         class_count(task)
-        stage = self.stage(feature_width(task), task.classes)
+        stage = self.stage(task.feature_width(), task.classes)
         stage.classes = task.classes
         return stage
 

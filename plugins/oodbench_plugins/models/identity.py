@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from torch import Tensor
 
 from oodbench import Batch, Model, Stage, Task
-from oodbench_plugins.models.features import feature_width
 
 
 class Identity(Model):
@@ -19,7 +18,7 @@ class Identity(Model):
         return self.backbone
 
     def build(self, task: Task) -> Sequence[Stage]:
-        width = feature_width(task, "Give it a `backbone`, or data sets of the kind `slides` or `features`.")
+        width = task.feature_width("Give it a `backbone`, or data sets of the kind `slides` or `features`.")
         return [FeaturesAlone(width)] if self.backbone and "logits" in task.shapes else []
 
 

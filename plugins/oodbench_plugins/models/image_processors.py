@@ -6,10 +6,9 @@ import numpy as np
 import torch
 from PIL import Image
 
-from oodbench import UserError
-from oodbench_plugins.models.preprocess import ImageStage, Interpolation, Recipe
+from oodbench import ImageStage, Recipe, UserError
 
-FILTERS: dict[int, Interpolation] = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}
+FILTERS: dict[int, Any] = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}
 CONVNEXT_SQUASHES_FROM = 384
 
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from oodbench import Batch, DataError, Head, Model, Stage, Task
-from oodbench_plugins.models.features import ArrayFile, feature_width
+from oodbench_plugins.models.features import ArrayFile
 
 
 class LinearHead(Model):
@@ -17,7 +17,7 @@ class LinearHead(Model):
     watches_files = True
 
     def build(self, task: Task) -> Stage:
-        width = feature_width(task, "Give it data sets of the kind `features`.")
+        width = task.feature_width("Give it data sets of the kind `features`.")
         file = ArrayFile(self.path, "weight")
         weight = file.matrix(width)
         bias = file.numbers("bias") if "bias" in file.arrays else torch.zeros(len(weight))
@@ -46,6 +46,3 @@ class Linear(Stage):
 
     def head(self) -> Head:
         return Head(self.weight.detach(), self.bias.detach())
-
-    def extra_repr(self) -> str:
-        return f"keeps_logits={self.keeps_logits}"

@@ -12,10 +12,8 @@ from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
 
-from oodbench import Model, Outputs, Stage, Task, Training, UserError
-from oodbench_plugins.models.features import feature_width
+from oodbench import Model, Outputs, Preprocess, Recipe, Stage, Task, Training, UserError
 from oodbench_plugins.models.mil_stages import Convolutions, Embedder, Pooling, PoolingKind
-from oodbench_plugins.models.preprocess import Preprocess, Recipe
 from oodbench_plugins.models.supervised import class_count, require_labels
 
 BAGS_READ_AT_ONCE = 64
@@ -59,7 +57,7 @@ class AttentionMIL(Model):
             side, half = min(task.example.size), (0.5,) * len(task.example.getbands())
             recipe = Recipe(size=side, resize=side, squash=True, mean=half, std=half).changed(self.preprocess)
             stages.append(Convolutions(recipe, self.channels))
-        stages.append(Embedder(stages[0].shapes["features"][0] if stages else feature_width(task), self.width))
+        stages.append(Embedder(stages[0].shapes["features"][0] if stages else task.feature_width(), self.width))
         stages.append(Pooling(self.pooling, self.width, self.attention_width, class_count(task)))
         stages[-1].classes = task.classes
         return stages

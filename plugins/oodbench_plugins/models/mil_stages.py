@@ -5,8 +5,7 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from oodbench import Batch, Head, Stage, UserError
-from oodbench_plugins.models.preprocess import ImageStage, Recipe
+from oodbench import Batch, Head, ImageStage, Recipe, Stage, UserError
 
 PoolingKind = Literal["attention", "mean", "max"]
 
@@ -95,6 +94,3 @@ class Pooling(Stage):
 
     def head(self) -> Head:
         return Head.of(self.classifier)
-
-    def extra_repr(self) -> str:
-        return self.kind

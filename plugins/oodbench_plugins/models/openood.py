@@ -6,10 +6,8 @@ from typing import Literal
 from torch import nn
 from torchvision import models
 
-from oodbench import Model, Stage, Task, UserError
-from oodbench_plugins.models.checkpoints import read_checkpoint, restore
-from oodbench_plugins.models.classifier import last_layer
-from oodbench_plugins.models.preprocess import Preprocess, Recipe
+from oodbench import Model, Preprocess, Recipe, Stage, Task, UserError, read_checkpoint
+from oodbench_plugins.models.checkpoints import restore
 from oodbench_plugins.models.torchvision_model import stage_of
 
 CIFAR10 = Recipe(size=32, resize=32, mean=(0.4914, 0.4822, 0.4465), std=(0.2470, 0.2435, 0.2616))
@@ -41,7 +39,7 @@ class OpenOOD(Model):
             raise UserError(f"OpenOOD's {self.name} has no weights of its own. Give a `checkpoint`.")
         stored = read_checkpoint(self.checkpoint)
         weights = {name.replace(".shortcut.", ".downsample."): tensor for name, tensor in stored.items()}
-        network = restore(lambda count: NETWORKS[self.name](num_classes=count), last_layer, weights, self.checkpoint)
+        network = restore(lambda count: NETWORKS[self.name](num_classes=count), weights, self.checkpoint)
         return stage_of(network, self._recipe(len(weights["fc.weight"])).changed(self.preprocess))
 
     def _recipe(self, classes: int) -> Recipe:

@@ -9,8 +9,7 @@ from PIL import Image
 from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from oodbench import Batch, Head, Model, Stage, Task, Training, UserError
-from oodbench_plugins.models.preprocess import ImageStage, Preprocess, Recipe
+from oodbench import Batch, Head, ImageStage, Model, Preprocess, Recipe, Stage, Task, Training, UserError
 from oodbench_plugins.models.supervised import class_count, require_labels
 
 LARGEST_SIDE = 32
@@ -45,13 +44,14 @@ class SmallCNN(Model):
         epochs = self.epochs or max(FEWEST_EPOCHS, math.ceil(FEWEST_STEPS / steps))
         optimiser = torch.optim.Adam(stage.parameters(), fused=True)
         for epoch in training.epochs(epochs, optimiser):
-            for step, positions in enumerate(torch.randperm(len(train)).tensor_split(steps)):
+            for step, batch in enumerate(training.batches(self.batch_size)):
                 done = (epoch * steps + step + 0.5) / (epochs * steps)
                 optimiser.param_groups[0]["lr"] = self.learning_rate * min(done / 0.2, (1 - done) / 0.8)
-                batch = train.batch(positions.numpy())
-                optimiser.zero_grad()
-                nn.functional.cross_entropy(stage(batch)["logits"], batch.labels).backward()
-                optimiser.step()
+                training.step(optimiser, _loss, stage, batch)
+
+
+def _loss(stage: Stage, batch: Batch) -> Tensor:
+    return nn.functional.cross_entropy(stage(batch)["logits"], batch.labels)
 
 
 def _block(inputs: int, outputs: int) -> nn.Module:

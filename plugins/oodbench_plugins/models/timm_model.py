@@ -10,11 +10,21 @@ from huggingface_hub import try_to_load_from_cache
 from timm.models import get_pretrained_cfg
 from torch import nn
 
-from oodbench import Model, Task, UserError, watch
-from oodbench_plugins.models.checkpoints import Uninitialised, load_weights, read_checkpoint, restore
-from oodbench_plugins.models.classifier import Classifier, Encoder, last_layer, wordnet_ids
+from oodbench import (
+    Classifier,
+    Encoder,
+    Model,
+    Preprocess,
+    Recipe,
+    Task,
+    UserError,
+    load_weights,
+    read_checkpoint,
+    watch,
+)
+from oodbench_plugins.models.checkpoints import Uninitialised, restore
 from oodbench_plugins.models.hub import hub_folder, not_downloaded
-from oodbench_plugins.models.preprocess import Preprocess, Recipe
+from oodbench_plugins.models.imagenet_classes import with_wordnet_ids, wordnet_ids
 
 
 class Timm(Model):
@@ -64,7 +74,7 @@ class Timm(Model):
                 network = make(0)
             load_weights(network, weights, path)
             return network
-        return restore(make, lambda network: heads_of(network)[0], weights, path)
+        return restore(make, weights, path)
 
     def _pretrained(self, config: Any, options: dict[str, Any]) -> Any:
         if not config.has_weights:
@@ -79,6 +89,8 @@ class Timm(Model):
         except OSError as error:
             raise not_downloaded(self.name, folder, error, "give a checkpoint") from error
         watch(folder)
+        # Where the weights came from would otherwise count in the cache key.
+        network.pretrained_cfg = network.default_cfg = config.to_dict()
         return network
 
 
@@ -94,15 +106,10 @@ def recipe_of(config: Any) -> Recipe:
     )
 
 
-def heads_of(network: Any) -> list[str]:
-    parts = network.get_classifier()
-    return [last_layer(network, part) for part in (parts if isinstance(parts, tuple) else [parts])]
-
-
 def stage_of(network: Any, recipe: Recipe, classifies: bool = True) -> Encoder:
     called = {name for name, part in network.named_modules() if not isinstance(part, nn.ModuleList)}
     blocks = [block["module"] for block in getattr(network, "feature_info", ()) if block["module"] in called]
     channels_last = getattr(network, "output_fmt", None) == "NHWC"
     if classifies:
-        return Classifier(network, recipe, heads_of(network), blocks, channels_last)
-    return Encoder(network, recipe, network.num_classes or network.head_hidden_size, blocks, channels_last)
+        return with_wordnet_ids(Classifier(network, recipe, layers=blocks, channels_last=channels_last))
+    return Encoder(network, recipe, layers=blocks, channels_last=channels_last)

@@ -10,11 +10,10 @@ import torch
 from torch import nn
 from torchvision import models
 
-from oodbench import Model, Task, UserError, suggest, watch
-from oodbench_plugins.models.checkpoints import Uninitialised, read_checkpoint, restore
-from oodbench_plugins.models.classifier import Classifier, last_layer
+from oodbench import Classifier, Model, Preprocess, Recipe, Task, UserError, read_checkpoint, suggest, watch
+from oodbench_plugins.models.checkpoints import Uninitialised, restore
 from oodbench_plugins.models.hub import not_downloaded
-from oodbench_plugins.models.preprocess import Preprocess, Recipe
+from oodbench_plugins.models.imagenet_classes import with_wordnet_ids
 
 # Where the families keep their blocks, if not at the top.
 TRUNKS = ("features", "encoder.layers", "trunk_output", "layers", "blocks")
@@ -64,7 +63,7 @@ class Torchvision(Model):
         elif self.name in ("googlenet", "inception_v3"):
             auxiliary = any(name.lower().startswith("aux") for name in weights)
             make = partial(make, aux_logits=auxiliary, transform_input=True, init_weights=False)
-        network: nn.Module = restore(lambda classes: make(num_classes=classes), last_layer, weights, path)
+        network: nn.Module = restore(lambda classes: make(num_classes=classes), weights, path)
         return network
 
     def _pretrained(self, weights: Any) -> nn.Module:
@@ -93,11 +92,5 @@ def blocks_of(network: nn.Module) -> list[str]:
 
 
 def stage_of(network: nn.Module, recipe: Recipe) -> Classifier:
-    return Classifier(
-        network,
-        recipe,
-        [last_layer(network)],
-        blocks_of(network),
-        channels_last=isinstance(network, models.SwinTransformer),
-        linear=not isinstance(network, models.SqueezeNet),
-    )
+    channels_last = isinstance(network, models.SwinTransformer)
+    return with_wordnet_ids(Classifier(network, recipe, layers=blocks_of(network), channels_last=channels_last))

@@ -8,12 +8,21 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from oodbench import DataError, MissingError, Model, Task, UserError, watch
-from oodbench_plugins.models.checkpoints import refuse_mismatch
-from oodbench_plugins.models.classifier import Classifier, Encoder, last_layer, wordnet_ids
+from oodbench import (
+    Classifier,
+    DataError,
+    Encoder,
+    MissingError,
+    Model,
+    Preprocess,
+    Task,
+    UserError,
+    refuse_mismatch,
+    watch,
+)
 from oodbench_plugins.models.hub import hub_folder, not_downloaded
 from oodbench_plugins.models.image_processors import recipe_of, require_match
-from oodbench_plugins.models.preprocess import Preprocess
+from oodbench_plugins.models.imagenet_classes import wordnet_ids
 
 
 class Transformers(Model):
@@ -40,9 +49,8 @@ class Transformers(Model):
         trunk, parts = next(trunks, ("", ()))
         blocks = [f"{trunk}.{position}" for position in range(len(parts))]
         if not _classifies(model.config):
-            return Encoder(network, recipe, _width(model), blocks)
-        heads = [last_layer(network, part) for name, part in model.named_children() if name.endswith("classifier")]
-        stage = Classifier(network, recipe, heads or [last_layer(network)], blocks)
+            return Encoder(network, recipe, layers=blocks)
+        stage = Classifier(network, recipe, layers=blocks)
         stage.classes = _classes(model.config)
         return stage
 
@@ -84,10 +92,6 @@ class PlainOutput(nn.Module):
         pooled = [outputs[name] for name in ("logits", "image_embeds", "pooler_output") if name in outputs]
         embedding: Tensor = pooled[0].flatten(1) if pooled else outputs.last_hidden_state[:, 0]
         return embedding
-
-    def extra_repr(self) -> str:
-        # The configuration changes the outputs without showing in the weights.
-        return repr(sorted(item for item in self.model.config.to_dict().items() if not item[0].startswith("_")))
 
 
 def _read(source: str, local: bool) -> tuple[Any, Any]:
@@ -149,17 +153,6 @@ def _architecture(transformers: Any, config: Any) -> tuple[Any, Any]:
 
 def _classifies(config: Any) -> bool:
     return any("ForImageClassification" in name for name in config.architectures or ())
-
-
-def _width(model: Any) -> int:
-    config = model.config
-    if hasattr(model, "visual_projection"):
-        return int(config.projection_dim)
-    if hasattr(config, "hidden_sizes"):
-        return int(config.hidden_sizes[-1])
-    if hasattr(config, "hidden_size"):
-        return int(config.hidden_size)
-    raise UserError(f"{type(model).__name__} does not state the width of its embedding. Write a model plugin for it.")
 
 
 def _classes(config: Any) -> tuple[str, ...] | None:

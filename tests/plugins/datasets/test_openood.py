@@ -5,11 +5,10 @@ import torch
 from PIL import Image
 from torchvision import transforms
 
-from oodbench import MissingError
-from oodbench.specs.spec import load_spec
+from oodbench import MissingError, Recipe
+from oodbench.spec.spec import load_spec
 from oodbench_plugins.datasets.openood import OpenOODList
 from oodbench_plugins.models.openood import NETWORKS
-from oodbench_plugins.models.preprocess import Recipe
 from tests.plugins.datasets.pictures import draw, write
 
 CLASSIC_FAR = {"mnist": "mnist", "svhn": "svhn", "texture": "texture", "places365": "places365"}

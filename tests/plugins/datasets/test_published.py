@@ -14,9 +14,8 @@ from scipy.io import savemat
 from torchvision import datasets
 
 from oodbench import DataError, MissingError
-from oodbench.caching.cache import Cache
-from oodbench.caching.files import stamp
-from oodbench.caching.workspace import working_in
+from oodbench.cache.dependencies import recording
+from oodbench.cache.files import stamp
 from oodbench_plugins.datasets import ninco
 from oodbench_plugins.datasets.cifar import CIFAR10, CIFAR100
 from oodbench_plugins.datasets.digits import Digits
@@ -235,11 +234,11 @@ FETCHED = [
     ],
 )
 def test_a_missing_set_says_where_it_was_sought_and_its_arrival_is_noticed(tmp_path, dataset, remedy):
-    with working_in(Cache(tmp_path / "cache")) as workspace, pytest.raises(MissingError, match=remedy) as caught:
+    with recording(watched := {}), pytest.raises(MissingError, match=remedy) as caught:
         dataset.open(tmp_path)
     assert caught.value.path.is_relative_to(tmp_path)
     write(caught.value.path, "here")
-    assert any(stamp(path) != seen for path, seen in workspace.watched.items())
+    assert any(stamp(path) != seen for path, seen in watched.items())
 
 
 def test_addresses_and_checksums_are_torchvisions():

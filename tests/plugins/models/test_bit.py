@@ -3,9 +3,8 @@ import pytest
 import timm
 import torch
 
-from oodbench import DataError, MissingError
+from oodbench import DataError, MissingError, Recipe
 from oodbench_plugins.models.bit import BiT
-from oodbench_plugins.models.preprocess import Recipe
 from tests.plugins.models.common import IMAGES, inputs_of, outputs_of, write_bit
 
 

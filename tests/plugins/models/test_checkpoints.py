@@ -5,8 +5,8 @@ import safetensors.torch
 import torch
 from torch import nn
 
-from oodbench import DataError, MissingError
-from oodbench_plugins.models.checkpoints import Uninitialised, read_checkpoint, restore
+from oodbench import DataError, MissingError, read_checkpoint
+from oodbench_plugins.models.checkpoints import Uninitialised, restore
 
 
 def network(classes):
@@ -14,7 +14,7 @@ def network(classes):
 
 
 def load(path):
-    return restore(network, lambda _: "2", read_checkpoint(path), path)
+    return restore(network, read_checkpoint(path), path)
 
 
 WEIGHTS = network(5).state_dict()

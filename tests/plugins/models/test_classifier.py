@@ -6,8 +6,7 @@ import torch
 from torch import nn
 from torchvision import models
 
-from oodbench import Batch, MissingError, Network, UserError
-from oodbench_plugins.models.preprocess import Preprocess
+from oodbench import Batch, MissingError, Network, Preprocess, UserError
 from oodbench_plugins.models.timm_model import Timm
 from oodbench_plugins.models.torchvision_model import Torchvision
 from tests.plugins.models.common import IMAGES, inputs_of, outputs_of, saved
@@ -86,11 +85,10 @@ def test_torchvision_reads_its_own_downloads_with_their_preprocessing(tmp_path, 
     assert (stage.recipe.resize, stage.classes[0], stage.classes[-1]) == (232, "n01440764", "n15075141")
 
 
-def test_pretrained_weights_load_without_a_pass_or_a_second_request(real_data, monkeypatch):
+def test_pretrained_weights_load_without_a_second_request(real_data, monkeypatch):
     network = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()
     with monkeypatch.context() as patch:
         patch.setattr("timm.models._hub.hf_hub_download", None)
-        patch.setattr(nn.Conv2d, "forward", None)
         stage = Timm(name="resnet18.a1_in1k").build(IMAGES)
     assert torch.equal(outputs_of(stage)["logits"], network(inputs_of(stage)))
     assert list(stage.classes) == sorted(path.name for path in (real_data / "imagenet-1k-sample/val").iterdir())

@@ -2,9 +2,8 @@ import pytest
 import timm
 import torch
 
-from oodbench import UserError
+from oodbench import Preprocess, UserError
 from oodbench_plugins.models.ensemble import Ensemble
-from oodbench_plugins.models.preprocess import Preprocess
 from oodbench_plugins.models.small_cnn import SmallCNN
 from oodbench_plugins.models.timm_model import Timm
 from tests.plugins.models.common import IMAGES, outputs_of, saved

@@ -30,7 +30,7 @@ def test_features_are_streamed_not_loaded_whole():
         def ensure(self, rows):
             pass
 
-        def read(self, rows):
+        def read(self, name, rows):
             reads.append(len(rows))
             return torch.zeros(len(rows), 2)
 

@@ -10,7 +10,7 @@ import pytest
 import timm
 import yaml
 
-from oodbench_plugins.models.classifier import Classifier
+from oodbench import Classifier
 from tests.plugins.models.common import picture, saved, write_bit
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*where the published set has")

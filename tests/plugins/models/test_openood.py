@@ -4,9 +4,8 @@ from PIL import Image
 from torch.nn import functional
 from torchvision import models
 
-from oodbench import DataError
+from oodbench import DataError, Recipe
 from oodbench_plugins.models.openood import OpenOOD
-from oodbench_plugins.models.preprocess import Recipe
 from tests.plugins.models.common import IMAGES, inputs_of, outputs_of, saved
 
 

@@ -5,8 +5,7 @@ import torch
 from PIL import Image
 from torchvision import models
 
-from oodbench import UserError
-from oodbench_plugins.models.preprocess import ImageStage, Preprocess, Recipe
+from oodbench import ImageStage, Preprocess, Recipe, UserError
 from oodbench_plugins.models.timm_model import recipe_of
 from tests.plugins.models.common import inputs_of, picture
 

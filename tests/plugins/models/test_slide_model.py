@@ -5,8 +5,7 @@ import torch
 from torch import nn
 
 import oodbench
-from oodbench import Task, UserError
-from oodbench_plugins.models.slide_model import SlideModel
+from oodbench import SlideModel, Task, UserError
 from tests.plugins.cohort import MARKS, WIDTH, write_cohort
 
 
@@ -49,7 +48,7 @@ def test_the_head_is_the_layer_that_gives_the_logits(tmp_path):
 @pytest.mark.parametrize(
     ("parameters", "message"),
     [
-        ({"width": 5}, "fails on a slide of 16×5"),
+        ({"width": 5}, r"fails on .* the shape \(16, 5\)"),
         ({"classes": ["a"]}, "has 2 logits"),
         ({"returns": lambda embedding, logits, attention: logits}, "must return"),
         ({"returns": lambda embedding, logits, attention: (embedding, logits, attention.log())}, "must sum to 1"),
@@ -58,3 +57,9 @@ def test_the_head_is_the_layer_that_gives_the_logits(tmp_path):
 def test_a_network_that_does_not_fit_is_refused(tmp_path, parameters, message):
     with pytest.raises(UserError, match=message):
         build(tmp_path, **parameters)
+
+
+def test_the_import_of_the_first_manual_still_works():
+    from oodbench_plugins.models import slide_model
+
+    assert slide_model.SlideModel is SlideModel

@@ -1,8 +1,7 @@
 import pytest
 import torch
 
-from oodbench import DataError, MissingError, UserError
-from oodbench_plugins.models.preprocess import Preprocess
+from oodbench import DataError, MissingError, Preprocess, UserError
 from oodbench_plugins.models.transformers_model import Transformers
 from tests.plugins.models.common import IMAGES, PICTURES, inputs_of, outputs_of
 

@@ -113,7 +113,7 @@ class Watched:
     def ensure(self, rows):
         pass
 
-    def read(self, rows):
+    def read(self, name, rows):
         self.most = max(self.most, len(rows))
         return self.values[rows]
 

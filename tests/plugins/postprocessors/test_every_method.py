@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 import oodbench
 from oodbench import Batch, Head, Outputs, Postprocessor
-from oodbench.caching import state
+from oodbench.cache import serialization
 from oodbench_plugins.postprocessors import CLASSES
 from tests.plugins.postprocessors.support import (
     HEAD,
@@ -88,7 +88,7 @@ def test_fitted_state_can_be_stored(name, params):
 
     made = fitted(name, reference(*FEW), **params)
     made.score(Batch(columns(QUERIES[:2])))
-    assert state.dumps(made, encode)
+    assert serialization.dumps(made, encode)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,1 @@
+"""Torch modules and torch data as plugins."""

@@ -1,0 +1,98 @@
+"""What shows that a loaded detector is the one that was calibrated.
+
+It rests on values alone, never on names, source code or versions, so that a file outlives the release that wrote it.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from oodbench.cache.digests import mix
+from oodbench.contract.network import Task
+from oodbench.contract.plugins import Postprocessor
+from oodbench.data.samples import Samples
+from oodbench.deploy.network import outputs_of
+from oodbench.engine.scoring import BadScores, score
+from oodbench.errors import UserError
+from oodbench.inference.model import BuiltModel
+from oodbench.inference.weights import digest_weights
+from oodbench.metrics import Scores
+
+MADE_UP, BAG_SIZE, BLOCKS = 5, 3, 32
+# Shares of the inputs' range (a quarter of a grey level) and of a score's scale. They allow for other hardware.
+INPUT_TOLERANCE = 1e-3
+SCORE_TOLERANCE = {"fp32": 0.01, "tf32": 0.1, "fp16": 0.1, "bf16": 0.25}
+
+
+@dataclass(frozen=True)
+class InputFormat:
+    """What a detector's samples are like."""
+
+    classes: tuple[str, ...]
+    shapes: dict[str, tuple[int, ...]]  # empty for images
+    pixels: tuple[int, ...] | None  # the shape of one ID image
+    bags: bool
+
+    @classmethod
+    def of(cls, task: Task) -> InputFormat:
+        if not (task.shapes or isinstance(task.example, Image.Image)):
+            raise UserError(f"A detector reads images or features, and this data holds {type(task.example).__name__}s.")
+        pixels = None if task.shapes else np.shape(task.example)
+        return cls(task.classes, dict(task.shapes), pixels, task.bags)
+
+    def task(self) -> Task:
+        example = self.made_up_samples().instances.read(0) if self.pixels else None
+        return Task(self.classes, self.shapes, example, self.bags)
+
+    def made_up_samples(self) -> Samples:
+        """The same in every release. They stand in for real ones, which may be confidential."""
+        count = MADE_UP * (BAG_SIZE if self.bags else 1)
+        if self.pixels:
+            rows, columns = (np.arange(side) * BLOCKS // side for side in self.pixels[:2])
+            flat = Samples.from_images(_noise(count, BLOCKS, BLOCKS, *self.pixels[2:])[:, rows][:, :, columns])
+        else:
+            flat = Samples.from_outputs({name: _noise(count, *shape) / 256 for name, shape in self.shapes.items()})
+        return Samples.from_bags(flat, [BAG_SIZE] * MADE_UP) if self.bags else flat
+
+
+def _noise(*shape: int) -> Any:
+    return mix(np.arange(math.prod(shape), dtype=np.uint64), 0).astype(np.uint8).reshape(shape)
+
+
+@dataclass(frozen=True)
+class Signature:
+    weights: str  # of the frozen stages
+    inputs: Tensor | None  # a made-up sample, preprocessed
+    scores: Tensor | None  # of the made-up samples, unless the method cannot score such odd samples
+
+    @classmethod
+    def of(cls, model: BuiltModel, method: Postprocessor, samples: Samples) -> Signature:
+        try:
+            scores = torch.from_numpy(score(method, outputs_of(model, method, samples), samples.ids)[0])
+        except (BadScores, UserError):
+            scores = None
+        inputs = model.inputs(samples.instances).batch([0]).inputs[0].cpu() if model.example else None
+        frozen = (stage for part in model.lineage if not part.trains for stage in part.own)
+        return cls(digest_weights(frozen), inputs, scores)
+
+    def same_inputs(self, other: Signature) -> bool:
+        if self.inputs is None or other.inputs is None:
+            return self.inputs is other.inputs
+        ours, theirs = self.inputs.cpu().double(), other.inputs.cpu().double()
+        allowed = INPUT_TOLERANCE * (ours.max() - ours.min())
+        return ours.shape == theirs.shape and bool((ours - theirs).abs().mean() <= allowed)
+
+    def same_scores(self, other: Signature, calibration: Scores, precision: str) -> bool:
+        if self.scores is None or other.scores is None:
+            return self.scores is None
+        ours, theirs = self.scores.cpu().numpy(), other.scores.cpu().numpy()
+        scale = calibration.std() + np.abs(ours - np.median(calibration))
+        # By majority, since rounding can tip a sample over a step in a method, such as the sign of a gradient.
+        return bool(np.mean(np.abs(ours - theirs) <= SCORE_TOLERANCE[precision] * scale) > 0.5)

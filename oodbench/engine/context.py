@@ -1,0 +1,99 @@
+"""What the steps of one run share."""
+
+import time
+
+from oodbench.cache.keys import key_of
+from oodbench.cache.store import Cache
+from oodbench.contract.network import Task
+from oodbench.contract.plugins import Model
+from oodbench.engine.outputs import ModelOutputs
+from oodbench.engine.plan import make_plan
+from oodbench.engine.request import Request
+from oodbench.errors import BrokenPlugin, Skip, UserError
+from oodbench.inference.extraction import Extractor
+from oodbench.inference.hardware import Hardware
+from oodbench.inference.labels import id_classes
+from oodbench.inference.model import BuiltModel, is_trained
+from oodbench.inference.training import Trainer
+from oodbench.spec.spec import ModelSpec, Spec
+
+
+class Context:
+    def __init__(self, request: Request, spec: Spec, cache: Cache) -> None:
+        self.request, self.spec, self.cache, self.began = request, spec, cache, time.perf_counter()
+        self.plan = make_plan(spec, request.limit)
+        self.hardware = Hardware.choose(request.device, request.precision, request.batch_size, request.loaders)
+        self.extractor = Extractor(cache, self.hardware)
+        self.seconds = {"train": 0.0}
+        self._models: dict[str, BuiltModel] = {}  # by key, so that equal bases are one
+        self._outputs: dict[tuple[str, int], ModelOutputs] = {}
+        self._ready: set[BuiltModel] = set()
+
+    def build(self, spec: ModelSpec, seed: int) -> ModelOutputs:
+        """A model on the CPU, neither trained nor run."""
+        if spec.broken:
+            raise BrokenPlugin(spec.broken)
+        if missing := self.plan.missing.get(f"models.{spec.name}"):
+            raise Skip(str(missing))
+        name = spec.name, seed * varies_by_seed(spec)
+        if name not in self._outputs:
+            try:
+                model = self._build(spec.at(seed), seed, spec.name)
+            except UserError as error:
+                raise UserError(f"models.{spec.name}: {error}") from error
+            self._outputs[name] = ModelOutputs(self.plan, self.extractor, model, spec)
+        return self._outputs[name]
+
+    def restore(self, model: BuiltModel) -> bool:
+        """Give a model its final weights, if that takes no training."""
+        possible = model not in self._ready and (not model.base or self.restore(model.base))
+        if possible and (not model.trains or self._trainer(model).restore()):
+            self._freeze(model)
+        return model in self._ready
+
+    def train(self, model: BuiltModel) -> None:
+        """Train a model whose base is ready, unless the cache has its weights, and put it on the device."""
+        if not self.restore(model):
+            with self.extractor.timed(self.seconds, "train"):
+                self._trainer(model).train()
+            self._freeze(model)
+        model.module.to(self.hardware.device)
+
+    def release(self, spec: ModelSpec, seed: int) -> None:
+        """After a model's last use, let go of it, and of those of its bases that no other is built on."""
+        if varies_by_seed(spec) or seed == self.spec.seeds[-1] or not any(each.random for each in spec.methods):
+            self._outputs.pop((spec.name, seed * varies_by_seed(spec)), None)
+        needed = {model for outputs in self._outputs.values() for model in outputs.model.lineage}
+        for model in self._ready - needed:
+            self.extractor.release(model)
+        self._models = {key: model for key, model in self._models.items() if model in needed}
+        self._ready &= needed
+
+    def _build(self, plugin: Model, seed: int, label: str) -> BuiltModel:
+        if (key := key_of(plugin, seed * is_trained(plugin))) not in self._models:
+            below = plugin.base()
+            base = None if below is None else self._build(below, seed, f"{label}'s base")
+            count = sum(len(samples.instances) for samples in self.plan.sets.values())
+            model = BuiltModel(plugin, base, self._task(), seed, label, self.hardware, count)
+            if model.trains and "id.train" not in self.plan.sets:
+                raise Skip("the model is trained on id.train, which is not there")
+            self._models[key] = model
+        return self._models[key]
+
+    def _task(self) -> Task:
+        train, test = self.plan.sets.get("id.train"), self.plan.sets["id.test"]
+        classes = id_classes([train] if train and train.classes_present else self.plan.id_sets)
+        shapes = dict(test.instances.source.shapes)
+        return Task(classes, shapes, None if shapes else (train or test).instances.read(0), bool(test.bags))
+
+    def _trainer(self, model: BuiltModel) -> Trainer:
+        return Trainer(model, self.extractor, self.plan.sets["id.train"], self.plan.sets.get("id.val"))
+
+    def _freeze(self, model: BuiltModel) -> None:
+        model.module.eval().requires_grad_(False)
+        self.extractor.register(model)
+        self._ready.add(model)
+
+
+def varies_by_seed(model: ModelSpec) -> bool:
+    return len(model.by_seed) > 1 or any(map(is_trained, model.by_seed.values()))

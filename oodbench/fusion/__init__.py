@@ -1,1 +1,0 @@
-"""Quicker copies of convolutional networks, for inference on a CPU."""
