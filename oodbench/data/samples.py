@@ -14,7 +14,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from oodbench.cache.digests import mix
 from oodbench.cache.files import StrPath
-from oodbench.data.sources import Arrays, Files, Joined, Pixels, Rows, Source
+from oodbench.data.labels import class_name, one_per_sample
+from oodbench.data.sources import Arrays, Files, Joined, Pixels, Rows, Source, Texts, in_words
 from oodbench.errors import DataError, suggest
 
 Labels = Sequence[Any] | NDArray[Any] | None
@@ -49,11 +50,13 @@ class Bags(Source):
 
 @dataclass(frozen=True, eq=False)
 class Samples:
-    """Make these with `from_files`, `from_images`, `from_outputs`, `from_bags` or `from_source`.
+    """Make these with `from_files`, `from_images`, `from_texts`, `from_outputs`, `from_bags` or `from_source`.
 
-    `labels` may be class names or numbers; None, "" and negative numbers mean unlabelled. Further keywords are
-    per-sample arrays. The core knows `units` (samples that are not independent, such as one patient's) and, on the
-    instances of bags, `coords` and `foreign` (true for an OOD instance).
+    `labels` may be class names, numbers or one-hot rows; None, "" and negative numbers mean unlabelled. Multi-hot
+    rows give no sample a class, and are kept as the extra `label_rows`.
+
+    Further keywords are per-sample arrays. The core knows `units` (samples that are not independent, such as one
+    patient's) and, on the instances of bags, `coords` and `foreign` (true for an OOD instance).
     """
 
     source: Source
@@ -70,9 +73,10 @@ class Samples:
         for name, values in {"labels": labels, **extras}.items():
             if values is not None and len(values) != len(ids):
                 raise DataError(f"There are {len(ids):,} samples but {len(values):,} {name}.")
+        labels, kept = one_per_sample(labels)
         codes, classes = _encode(labels, len(ids))
         ids = ids if isinstance(ids, np.ndarray) else np.array(ids, dtype=object)
-        arrays = {name: np.asarray(values) for name, values in extras.items() if values is not None}
+        arrays = {name: np.asarray(values) for name, values in (kept | extras).items() if values is not None}
         return cls(source, np.arange(len(ids)), ids, codes, classes, arrays)
 
     @classmethod
@@ -91,6 +95,16 @@ class Samples:
     def from_images(cls, images: Any, labels: Labels = None, origin: Sequence[StrPath] = (), **extras: Any) -> Samples:
         """A uint8 array, N×H×W or N×H×W×3, or anything sliced like one. `origin` names the files that it is all of."""
         return cls.from_source(Pixels(images, origin), np.arange(len(images)), labels, **extras)
+
+    @classmethod
+    def from_texts(
+        cls, texts: Iterable[str], labels: Labels = None, ids: Sequence[Any] | None = None, **extras: Any
+    ) -> Samples:
+        """Strings, for a model that reads text. The ids default to their positions."""
+        source = Texts(texts)
+        if ids is not None and len(ids) != len(source.texts):
+            raise DataError(f"There are {len(source.texts):,} texts but {len(ids):,} ids.")
+        return cls.from_source(source, np.arange(len(source.texts)) if ids is None else ids, labels, **extras)
 
     @classmethod
     def from_outputs(
@@ -206,31 +220,18 @@ class Samples:
     @property
     def content(self) -> str:
         """What a sample is, in words."""
-        return in_words(self.instances.source.shapes, bool(self.bags))
+        source = self.instances.source
+        return in_words(source.shapes, source.kind, bool(self.bags))
 
 
-def in_words(shapes: Mapping[str, tuple[int, ...]], bags: bool) -> str:
-    content = " and ".join(f"{name} of width {'×'.join(map(str, shape))}" for name, shape in shapes.items())
-    return f"{'bags of ' if bags else ''}{content or 'images'}"
-
-
-def _encode(labels: Labels, count: int) -> tuple[Rows, tuple[str, ...]]:
-    if labels is None:
+def _encode(values: list[Any] | None, count: int) -> tuple[Rows, tuple[str, ...]]:
+    if values is None:
         return np.full(count, -1), ()
-    values = labels.tolist() if hasattr(labels, "tolist") else labels
     try:
-        names = {value: _class_name(value) for value in set(values)}
+        names = {value: class_name(value) for value in set(values)}
     except TypeError as error:
-        raise DataError("Labels must be one class name or number per sample, not a row of values.") from error
+        raise DataError("Some labels are rows of values, and others are not. Give them all in one form.") from error
     classes = class_order(name for name in names.values() if name)
     positions = {name: position for position, name in enumerate(classes)}
     codes = {value: positions.get(name, -1) for value, name in names.items()}
     return np.fromiter(map(codes.__getitem__, values), np.int64, count), classes
-
-
-def _class_name(value: Any) -> str:
-    if value is None or isinstance(value, str | bytes):
-        return os.fsdecode(value or "")
-    if not float(value).is_integer():
-        raise DataError(f"The label {value} is neither a class name nor a whole number.")
-    return str(int(value)) if value >= 0 else ""

@@ -1,11 +1,12 @@
 """Where the content of samples lives."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
+import xxhash
 from numpy.typing import NDArray
 from PIL import Image
 
@@ -22,6 +23,8 @@ class Source:
 
     # The outputs that `column` gives, with the shape of one row. Empty for raw samples.
     shapes: Mapping[str, tuple[int, ...]] = {}
+    # What raw samples are, such as "images" or "texts", where that is known. A run reads only one kind.
+    kind = ""
 
     def digests(self, rows: Rows) -> NDArray[np.uint64]:
         """A digest of each row's content. The cache trusts it: rows that read differently must differ here."""
@@ -35,7 +38,33 @@ class Source:
         raise NotImplementedError
 
 
+def in_words(shapes: Mapping[str, tuple[int, ...]], kind: str, bags: bool = False) -> str:
+    content = " and ".join(f"{name} of width {'×'.join(map(str, shape))}" for name, shape in shapes.items())
+    return f"{'bags of ' if bags else ''}{content or kind or 'raw samples'}"
+
+
+class Texts(Source):
+    kind = "texts"
+
+    def __init__(self, texts: Iterable[str]) -> None:
+        if isinstance(texts, str):
+            raise DataError("Give a list of texts, not one string.")
+        self.texts = list(texts)
+        for row, text in enumerate(self.texts):
+            if not isinstance(text, str):
+                raise DataError(f"Text {row} is not a string but {text!r:.60}. Fill it in, or remove it.")
+
+    def digests(self, rows: Rows) -> NDArray[np.uint64]:
+        encoded = (self.texts[row].encode(errors="surrogatepass") for row in rows.tolist())
+        return np.fromiter(map(xxhash.xxh3_64_intdigest, encoded), np.uint64)
+
+    def read(self, row: int) -> str:
+        return str(self.texts[row])  # a tokenizer may refuse NumPy's strings
+
+
 class Files(Source):
+    kind = "images"
+
     def __init__(self, paths: Sequence[StrPath]) -> None:
         self.paths = [os.fspath(path) for path in paths]
         self._digests = np.zeros(len(paths), np.uint64)
@@ -73,6 +102,8 @@ class Arrays(Source):
 
 
 class Pixels(Arrays):
+    kind = "images"
+
     def __init__(self, images: Any, origin: Sequence[StrPath]) -> None:
         if images.dtype != np.uint8 or len(images.shape) < 3 or tuple(images.shape[3:]) not in ((), (1,), (3,)):
             raise DataError(
@@ -98,10 +129,10 @@ class Joined(Source):
     def __init__(self, parts: Sequence[tuple[Source, Rows]]) -> None:
         self.parts = parts
         self.starts = np.cumsum([0, *(len(rows) for _, rows in parts)])
-        self.shapes = parts[0][0].shapes
+        self.shapes, self.kind = parts[0][0].shapes, max(source.kind for source, _ in parts)
         for source, _ in parts:
-            if source.shapes != self.shapes:
-                kinds = (dict(shapes) or "images" for shapes in (self.shapes, source.shapes))
+            if source.shapes != self.shapes or source.kind not in ("", self.kind):
+                kinds = (in_words(each.shapes, each.kind) for each in (self, source))
                 raise DataError("Data sets of different shapes cannot be joined: {} and {}.".format(*kinds))
 
     def _gather(self, rows: Rows, fetch: Any) -> NDArray[Any]:

@@ -13,7 +13,8 @@ from torch import Tensor
 
 from oodbench.contract.plugins import Dataset
 from oodbench.data.images import plain_image
-from oodbench.data.samples import Samples, in_words
+from oodbench.data.samples import Samples
+from oodbench.data.sources import in_words
 from oodbench.deploy.integrity import InputFormat
 from oodbench.errors import DataError, UserError
 from oodbench.spec.registry import Registry
@@ -101,7 +102,7 @@ class Reader:
         if not len(samples):
             raise DataError(f"{name} is empty.")
         if shapes != self.form.shapes or (samples.bags and not self.form.bags):
-            wanted = in_words(self.form.shapes, self.form.bags)
+            wanted = in_words(self.form.shapes, "images", self.form.bags)
             raise DataError(f"{name} holds {samples.content}, and the detector reads {wanted}.")
         if self.form.bags and not samples.bags:
             return Samples.from_bags(samples, [len(samples)], ids=[name])

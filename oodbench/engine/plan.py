@@ -106,7 +106,8 @@ def _refuse_mixed(sets: Mapping[str, Samples], spec: Spec) -> None:
         ours, theirs = sets[first].instances.source.shapes, samples.instances.source.shapes
         common = ours.keys() & theirs.keys()
         unlike = any(ours[name] != theirs[name] for name in common) or (not common and (ours or theirs))
-        if unlike or bool(samples.bags) != bool(sets[first].bags):
+        kinds = {each.instances.source.kind for each in (sets[first], samples)} - {""}
+        if unlike or len(kinds) > 1 or bool(samples.bags) != bool(sets[first].bags):
             files = "".join(f" ({path})" for path in spec.sets[key].dataset.paths()[:1])
             raise DataError(
                 f"{key}{files} holds {samples.content}, but {first} {sets[first].content}. They must be alike."

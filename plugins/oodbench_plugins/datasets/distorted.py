@@ -43,7 +43,7 @@ class Distorted(Dataset):
 
     def load(self, root: Path) -> Samples:
         samples = self.of.open(root)
-        if samples.bags or samples.source.shapes:
+        if samples.bags or samples.source.shapes or samples.source.kind == "texts":
             raise DataError("`distorted` needs single images. For distorted bags, put it in the `of` of `bags`.")
         return replace(samples, source=Distortion(samples.source, self.strengths, self.seed))
 
@@ -53,6 +53,8 @@ class Distortion(Source):
     original: Source
     strengths: dict[str, float]
     seed: int
+
+    kind = "images"
 
     def digests(self, rows: NDArray[np.int64]) -> NDArray[np.uint64]:
         return mix(self.original.digests(rows), zlib.crc32(repr((self.strengths, self.seed)).encode()))

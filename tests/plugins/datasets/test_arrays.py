@@ -47,7 +47,7 @@ def test_a_folder_of_npy_files_equals_the_npz_and_stays_on_disk(tmp_path):
         ({"features": FEATURES.astype(object)}, "cannot be read as arrays"),
         ({"feats": FEATURES}, "no array named 'features'. It holds: feats"),
         ({"features": FEATURES, "labels": LABELS[:2]}, "5 samples but 2 labels"),
-        ({"features": FEATURES, "labels": np.eye(5)}, "not a row of values"),
+        ({"features": FEATURES, "labels": np.eye(5) * 3}, "a 0 or 1 for every class"),
         ({"features": FEATURES, "labels": LABELS / 3}, "whole number"),
         ({"features": FEATURES, "logits": FEATURES[:2]}, "differ in length"),
     ],

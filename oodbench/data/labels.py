@@ -1,0 +1,42 @@
+"""Labels in the forms that people store them: names, numbers, and rows with a value for each class."""
+
+import os
+from typing import Any
+
+import numpy as np
+
+from oodbench.errors import DataError
+
+ROUNDING = 0.01  # of a row's sum, which half precision allows
+
+
+def one_per_sample(labels: Any) -> tuple[list[Any] | None, dict[str, Any]]:
+    """Each sample's class, if it has a single one, and the extras that keep what else the labels say."""
+    if labels is None:
+        return None, {}
+    values = labels.tolist() if hasattr(labels, "tolist") else list(labels)
+    if not values or not np.ndim(values[0]):
+        return values, {}
+    try:
+        rows = np.array(values).reshape(len(values), -1)
+    except ValueError as error:
+        raise DataError("The rows of labels differ in length. Give each a 0 or 1 for every class.") from error
+    if rows.shape[1] == 1:
+        return rows.ravel().tolist(), {}
+    if rows.dtype.kind not in "biuf" or (np.abs(rows) > 1).any():
+        raise DataError("Labels must be one class name or number per sample, or a row with a 0 or 1 for every class.")
+    rows = rows.astype(np.float32)
+    one_above_half = (rows > 0.5).sum(1) == 1
+    one_peak = (rows == rows.max(1, keepdims=True)).sum(1) == 1
+    if (one_above_half | (one_peak & (np.abs(rows.sum(1) - 1) < ROUNDING))).all():
+        return np.nan_to_num(rows).argmax(1).tolist(), {}
+    return None, {"label_rows": rows}
+
+
+def class_name(value: Any) -> str:
+    """Empty for a sample of no class."""
+    if value is None or isinstance(value, str | bytes):
+        return os.fsdecode(value or "")
+    if not float(value).is_integer():
+        raise DataError(f"The label {value} is neither a class name nor a whole number.")
+    return str(int(value)) if value >= 0 else ""
