@@ -5,6 +5,7 @@ CLASSES = {
     "msp": "logits:MSP",
     "mls": "logits:MLS",
     "ebo": "logits:EBO",
+    "joint-energy": "logits:JointEnergy",
     "entropy": "logits:Entropy",
     "gen": "logits:GEN",
     "mcm": "logits:MCM",
@@ -47,7 +48,7 @@ CLASSES = {
     "rankfeat": "rankfeat:RankFeat",
     "gram": "gram:Gram",
     "mds-ensemble": "mds_ensemble:MDSEnsemble",
-    "mc-dropout": "ensembles:MCDropout",
+    "mc-dropout": "dropout:MCDropout",
     "ensemble": "ensembles:Ensemble",
     # Grouped and PEPR heads
     "mos": "grouped:MOS",

@@ -5,7 +5,7 @@ from typing import Annotated
 import torch
 from pydantic import Field
 from torch import Tensor
-from torch.nn.functional import logsigmoid
+from torch.nn.functional import logsigmoid, softplus
 
 from oodbench import Batch, Postprocessor
 from oodbench_plugins.postprocessors.softmax import energy, entropy, log_odds, split_top
@@ -43,6 +43,16 @@ class EBO(Postprocessor):
         if self.temperature == 1:
             return energy(batch.logits)
         return self.temperature * energy(batch.logits.double() / self.temperature)
+
+
+class JointEnergy(Postprocessor):
+    """For multi-label classifiers, the sum of each label's own energy: Σ log(1 + exp z)."""
+
+    paper = "Wang et al. 2021"
+    needs = ("logits",)
+
+    def score(self, batch: Batch) -> Tensor:
+        return softplus(batch.logits.double()).sum(1)
 
 
 class Entropy(Postprocessor):

@@ -53,6 +53,12 @@ def test_ebo_at_a_temperature():
     assert_close(scores("ebo", temperature=50), 50 * logsumexp(Z / 50, axis=1))
 
 
+def test_joint_energy_sums_the_energy_of_each_label():
+    assert_close(scores("joint-energy"), np.logaddexp(0, Z).sum(1))
+    far = method("joint-energy").score(Batch(logits=torch.tensor([[-200.0, -300], [-150, -300], [900, 800]])))
+    assert 0 < far[0] < far[1] < far[2] == 1700
+
+
 @pytest.mark.parametrize("top", [1, 3, 100])
 def test_gen_over_the_largest_probabilities(top):
     p = np.sort(softmax(Z, axis=1))[:, -top:]

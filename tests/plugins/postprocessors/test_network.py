@@ -5,7 +5,7 @@ import pytest
 import torch
 from torch import nn
 
-from oodbench import Batch, Head, Network, Skip, Stage
+from oodbench import Batch, Classifier, Head, Network, Recipe, Skip, Stage
 from tests.plugins.postprocessors.support import ConvNet, assert_close, images, method, probed, through
 
 (TRAIN, LABELS), (QUERIES, _) = images(120), images(8, seed=1)
@@ -177,7 +177,49 @@ class TestDropout:
 
     def test_a_model_without_dropout_is_skipped(self):
         with pytest.raises(Skip, match="needs dropout"):
-            method("mc-dropout").probes()[0].outputs(Network([ConvNet()]))
+            self.score(ConvNet())
+
+    def score(self, stage, quick=None):
+        network = Network([stage], quicker=lambda: quick and Network([quick]))
+        return through(method("mc-dropout"), network, Batch(inputs=QUERIES, digests=self.DIGESTS))
+
+    @pytest.mark.parametrize(
+        ("function", "layer", "shape"),
+        [
+            (nn.functional.dropout, nn.Dropout, (12, 4, 4)),
+            (nn.functional.dropout1d, nn.Dropout1d, (12, 16)),
+            (nn.functional.dropout2d, nn.Dropout2d, (12, 4, 4)),
+            (nn.functional.dropout3d, nn.Dropout3d, (12, 4, 2, 2)),
+        ],
+    )
+    def test_a_call_in_forward_acts_as_the_layer_does(self, function, layer, shape):
+        def score(drop):
+            stage = ConvNet()
+            stage.blocks[1].register_forward_hook(lambda _, __, maps: drop(maps.view(-1, *shape)).view_as(maps))
+            return self.score(stage)
+
+        found = score(lambda maps: function(maps, 0.3, training=False))
+        assert torch.equal(found, score(layer(0.3).eval()))
+        assert (found - method("msp").score(Batch(logits=ConvNet().logits(QUERIES)))).abs().max() > 0.05
+
+    def test_a_quick_form_that_lost_the_dropout_is_passed_over(self):
+        assert torch.equal(self.score(ConvNet(dropout=0.5), quick=ConvNet()), self.score(ConvNet(dropout=0.5)))
+
+    def test_a_fused_network_drops_what_the_plain_one_does(self):
+        stage = Classifier(CallsDropout(), Recipe(size=8))
+        quick = stage.for_inference(10**6)
+        assert quick is not stage
+        assert_close(self.score(stage, quick), self.score(stage), atol=1e-5)
+
+
+class CallsDropout(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv, self.norm, self.fc = nn.Conv2d(3, 6, 3), nn.BatchNorm2d(6), nn.Linear(6, 4)
+
+    def forward(self, images):
+        maps = nn.functional.dropout2d(self.norm(self.conv(images)).relu(), 0.3, self.training)
+        return self.fc(nn.functional.dropout(maps.mean((2, 3)), training=self.training))
 
 
 @pytest.mark.parametrize("name", ["odin", "adascale-a", "rankfeat", "gram", "mds-ensemble", "mc-dropout"])
