@@ -4,10 +4,11 @@ from .adapters.checkpoints import (
     read_checkpoint as read_checkpoint,
     refuse_mismatch as refuse_mismatch,
 )
-from .adapters.classifier import Classifier as Classifier, Encoder as Encoder
+from .adapters.classifier import Classifier as Classifier, Encoder as Encoder, NetworkStage as NetworkStage
 from .adapters.fusion import fused as fused
 from .adapters.heads import tap as tap
 from .adapters.images import ImageStage as ImageStage, Preprocess as Preprocess, Recipe as Recipe
+from .adapters.module import ModuleModel as ModuleModel
 from .adapters.slides import SlideModel as SlideModel
 from .api.evaluating import evaluate as evaluate
 from .api.exporting import export as export
@@ -21,6 +22,7 @@ from .contract.network import Head as Head, Network as Network, Stage as Stage, 
 from .contract.outputs import Outputs as Outputs
 from .contract.parameters import Parameters as Parameters
 from .contract.plugins import (
+    Architecture as Architecture,
     Dataset as Dataset,
     Download as Download,
     Model as Model,

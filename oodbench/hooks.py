@@ -1,6 +1,6 @@
 """The hooks through which a package offers its plugins. Each maps names to classes, or to "package.module:Class"."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import pluggy
@@ -24,6 +24,12 @@ def oodbench_datasets() -> Mapping[str, type | str]:
 @hookspec
 def oodbench_models() -> Mapping[str, type | str]:
     """Subclasses of Model."""
+    raise NotImplementedError
+
+
+@hookspec
+def oodbench_networks() -> Mapping[str, Callable[..., object] | str]:
+    """Subclasses of torch.nn.Module, or functions that return one. A --plugin file offers its own without this hook."""
     raise NotImplementedError
 
 

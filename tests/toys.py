@@ -58,12 +58,12 @@ class Net(Stage):
 class Toy(Model):
     """A frozen random network."""
 
-    classes: int = 3
+    outputs: int = 3
     checkpoint: Path | None = None
     watches_files = True
 
     def build(self, task):
-        net = Net(self.classes)
+        net = Net(self.outputs)
         if self.checkpoint:
             net.load_state_dict(torch.load(self.checkpoint, weights_only=True))
         return net

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from oodbench.adapters.checkpoints import load_weights, read_checkpoint
 from oodbench.adapters.heads import Trace
+from oodbench.adapters.logits import to_logits
 from oodbench.contract.batch import Batch
 from oodbench.contract.network import Head, Stage, Task
 from oodbench.contract.plugins import Model
@@ -20,7 +21,6 @@ class SlideModel(Model):
     """Your own trained slide classifier: derive a plugin from this class and write its `module`."""
 
     checkpoint: Path
-    classes: list[str | int] | None = None  # in the order of the logits; by default sorted
 
     watches_files = True
 
@@ -36,13 +36,7 @@ class SlideModel(Model):
         width = task.feature_width("Give it data sets that hold the patch features of slides.")
         module = self.module(width)
         load_weights(module, read_checkpoint(self.checkpoint), self.checkpoint)
-        stage = SlideBySlide(module.eval(), self.apply, width)
-        count = stage.shapes["logits"][0]
-        if self.classes:
-            if len(self.classes) != count:
-                raise UserError(f"classes names {len(self.classes)}, but the network has {count} logits. Name each.")
-            stage.classes = list(map(str, self.classes))
-        return stage
+        return SlideBySlide(module.eval(), self.apply, width)
 
 
 class SlideBySlide(Stage):
@@ -51,8 +45,16 @@ class SlideBySlide(Stage):
     def __init__(self, module: nn.Module, run: Callable[[nn.Module, Tensor], Sequence[Tensor]], width: int) -> None:
         super().__init__()
         self.module, self.run = module, run
-        trace = Trace(module, torch.randn(16, width), self._outputs)
+        try:
+            trace = Trace(module, lambda: self._outputs(torch.randn(16, width)))
+        except RuntimeError as error:
+            raise UserError(
+                f"{type(module).__name__} fails on a slide of 16×{width} features: {error}. "
+                "Use the encoder that it was trained on, or adapt the call in `apply`."
+            ) from error
         example, self.location = trace.returned, trace.head()
+        read = self.location and trace.linear.get(next(iter(self.location.layers), ""))
+        self.head_reads_features = bool(read and torch.equal(read[0], example["features"]))
         weights = example.get("instances.attention")
         if weights is not None and (weights.min() < 0 or abs(weights.sum() - 1) > 1e-3):
             raise UserError(f"{type(module).__name__}'s attention must sum to 1. Take its softmax in `apply`.")
@@ -60,10 +62,14 @@ class SlideBySlide(Stage):
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
         slides = [self._outputs(patches) for patches in batch.instances.features.split(batch.sizes.tolist())]
-        return {name: torch.cat([slide[name] for slide in slides]) for name in self.shapes}
+        outputs = {name: torch.cat([slide[name] for slide in slides]) for name in self.shapes}
+        if self.location and self.location.form != "logits":
+            head = self.head() if self.head_reads_features else None
+            outputs["logits"] = head(outputs["features"]) if head else to_logits(outputs["logits"], self.location.form)
+        return outputs
 
     def head(self) -> Head | None:
-        return self.location.of(self.module) if self.location else None
+        return self.location.head(self.module) if self.location else None
 
     def _outputs(self, patches: Tensor) -> dict[str, Tensor]:
         returned = self.run(self.module, patches)

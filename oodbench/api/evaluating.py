@@ -1,22 +1,20 @@
 """`oodbench.evaluate`."""
 
-import tempfile
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from typing import Any
 
-import torch
 from torch import nn
 
-from oodbench import progress
-from oodbench.adapters.data import Loaded, inputs_from, outputs_from
-from oodbench.adapters.module import HeadStage, Output, Stages, wrap_module
+from oodbench.adapters.calling import LABEL_KEYS
+from oodbench.adapters.data import as_array
+from oodbench.adapters.module import ModuleModel, WithHead, bare
 from oodbench.api.running import run
-from oodbench.data.samples import Samples
-from oodbench.errors import DataError, UserError
+from oodbench.contract.plugins import Architecture, Model
+from oodbench.errors import UserError
 from oodbench.results.results import Results
 
-ARRAY_KEYS = {"features", "logits", "labels"}
+# A mapping with one of these keys is a data set, and any other names some.
+DATA_KEYS = {"features", "logits", "input_ids", "pixel_values", "dataset", *LABEL_KEYS}
 
 
 def evaluate(
@@ -29,9 +27,10 @@ def evaluate(
     tuning: Any = None,
     postprocessors: str | Sequence[Any] = "all",
     head: Any = None,
-    output: Output = "logits",
+    output: str | int | None = None,
     layers: Sequence[str] | None = None,
-    input_std: Any = 1.0,
+    input_std: Any = None,
+    classes: Sequence[str | int] | None = None,
     name: str = "benchmark",
     seeds: Sequence[int] = (0,),
     **options: Any,
@@ -39,59 +38,47 @@ def evaluate(
     """Evaluate a module on torch data sets, loaders or tensors; or, with no module, arrays of features and logits.
 
     `ood` is one set, `{name: set}` or `{group: {name: set}}`. The module is copied, and is left as it was. Further
-    keywords are those of `run`.
+    keywords are `metrics`, as in a spec, and those of `run`.
     """
     if not isinstance(model, nn.Module | None):
         raise UserError(f"The model is a {type(model).__name__}. Give an nn.Module, or a plugin to `oodbench.run`.")
-    given = {("id", "train"): train, ("id", "val"): val, ("id", "test"): test, ("tuning",): tuning, **_ood_sets(ood)}
     if test is None:
         raise UserError("test: give the ID test data.")
-    sets: dict[tuple[str, ...], Samples] = {}
-    cacheable = True
-    with torch.random.fork_rng([]), torch.no_grad(), progress.shown():
-        for place, data in given.items():
-            if data is not None:
-                sets[place], stable = _samples(data, place, raw=model is not None)
-                cacheable &= stable
-        if model is None:
-            shapes = dict(sets["id", "test"].source.shapes)
-            wrapped = Stages() if head is None else Stages(HeadStage(head, shapes))
-        else:
-            wrapped = wrap_module(model, sets["id", "test"].read(0), head, output, layers, input_std)
-    spec: dict[str, Any] = {
+    plugin: Model = WithHead(head) if model is None else _module(model, head, output, layers, input_std)
+    plugin.classes = None if classes is None else list(classes)
+    spec = {
         "name": name,
-        "models": {"arrays" if model is None else type(model).__name__: wrapped},
+        "id": {"train": train, "val": val, "test": test},
+        "tuning": tuning,
+        "ood": _grouped(ood),
+        "models": {"arrays" if model is None else type(model).__name__: plugin},
         "postprocessors": postprocessors,
         "seeds": seeds,
     }
-    for (*route, last), samples in sets.items():
-        node = spec
-        for step in route:
-            node = node.setdefault(step, {})
-        node[last] = Loaded(samples)
-    with ExitStack() as stack:
-        if not cacheable:
-            options["cache_dir"] = stack.enter_context(tempfile.TemporaryDirectory())
-        return run(spec, **options)
+    return run(spec | ({"metrics": options.pop("metrics")} if "metrics" in options else {}), **options)
 
 
-def _ood_sets(ood: Any) -> dict[tuple[str, ...], Any]:
-    def is_table(value: Any) -> bool:
-        return isinstance(value, Mapping) and not ARRAY_KEYS & value.keys()
+def _module(model: nn.Module, head: Any, output: str | int | None, layers: Any, input_std: Any) -> Model:
+    separate = output == "features" and head is not None
+    named = next((name for name, part in bare(model).named_modules() if part is head), head)
+    if not separate and not isinstance(named, str | None):
+        raise UserError("head is no part of the model. If the model returns its features, pass output='features'.")
+    plugin = ModuleModel(
+        name=Architecture(type(model).__name__, model),
+        head=None if separate else named,
+        output=output,
+        layers=None if layers is None else list(layers),
+        input_std=None if input_std is None else as_array(input_std).ravel().tolist(),
+    )
+    return WithHead(head, plugin) if separate else plugin
 
-    sets: dict[tuple[str, ...], Any] = {}
-    for outer, value in (ood if is_table(ood) else {"ood": ood}).items():
-        group, members = (outer, value) if is_table(value) else ("ood", {outer: value})
-        sets |= {("ood", group, inner): data for inner, data in members.items()}
-    return sets
 
+def _grouped(ood: Any) -> dict[str, dict[str, Any]]:
+    def names_sets(value: Any) -> bool:
+        return isinstance(value, Mapping) and not DATA_KEYS & value.keys()
 
-def _samples(data: Any, place: tuple[str, ...], raw: bool) -> tuple[Samples, bool]:
-    name, labelled = ".".join(map(str, place)), place[0] == "id"
-    try:
-        samples, stable = inputs_from(data, labelled, name) if raw else (outputs_from(data, labelled), True)
-    except DataError as error:
-        raise DataError(f"{name}: {error}") from error
-    if not stable:
-        progress.say(f"warning: {name} has random transforms, so the results will vary, and nothing is cached.")
-    return samples, stable
+    groups: dict[str, dict[str, Any]] = {}
+    for outer, value in (ood if names_sets(ood) else {"ood": ood}).items():
+        group, members = (outer, value) if names_sets(value) else ("ood", {outer: value})
+        groups.setdefault(group, {}).update(members)
+    return groups

@@ -20,13 +20,19 @@ def run(
     slurm: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> Results:
-    """Evaluate a spec: a path, the name of a shipped one, or a mapping.
+    """Evaluate a spec: a path, the name of a shipped one, or a mapping, which may hold plugins, modules and data.
 
     The results and a report are saved only if `out` is given, in a new folder below it. The other keywords are the
     options of `oodbench run`: `data_root`, `cache_dir`, `device`, `precision`, `batch_size`, `loaders`, `only`,
     `limit`, `overrides`, `skip_missing` and `plugins`.
     """
-    return answer(Request(spec, **options), out, workers, slurm)
+    request = Request(spec, **options)
+    if not isinstance(spec, Mapping):
+        return answer(request, out, workers, slurm)
+    from oodbench.api.objects import with_plugins_for_data
+
+    with with_plugins_for_data(request, spec) as converted:
+        return answer(converted, out, workers, slurm)
 
 
 def answer(

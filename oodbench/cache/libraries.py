@@ -17,6 +17,10 @@ def in_library(path: str) -> bool:
     return "site-packages" in path or "dist-packages" in path or path.startswith(_STANDARD)
 
 
+def is_library_file(path: str) -> bool:
+    return in_library(path) and _plugin_packages().isdisjoint(path.split(os.sep))
+
+
 def library_of(module: str) -> str | None:
     """The name and version of the library that a module belongs to. None for oodbench, plugins and the user's code."""
     top = module.partition(".")[0]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -15,6 +15,8 @@ from torch import Tensor, nn
 from oodbench.contract.batch import Batch
 from oodbench.contract.linalg import product
 from oodbench.errors import DataError, Skip, UserError
+
+LogitForm = Literal["logits", "probabilities", "log-probabilities"]
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,8 @@ class Task:
     shapes: Mapping[str, tuple[int, ...]]  # the outputs of the base model or of the data, with the shape of one row
     example: Any  # one raw ID sample (for bags, an instance), or None if the data holds outputs
     bags: bool
+    # What the data's own `logits` hold. With None, a model's logits are also left as they are.
+    logit_form: LogitForm | None = None
 
     def feature_width(self, remedy: str = "Give it a `backbone`, or data sets that hold features.") -> int:
         if len(self.shapes.get("features", ())) != 1:
@@ -63,6 +67,8 @@ class Stage(nn.Module):
     pools: bool = False
     # The names of the classes that it predicts, in order, where they are known.
     classes: Sequence[str] | None = None
+    # Whether its `logits` are just those that came with the data, which may be probabilities.
+    keeps_logits: bool = False
     # What `normalize` divides by, so that a step in pixels can be taken on `inputs`.
     input_std: Tensor | float = 1.0
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -27,6 +27,21 @@ class Download:
     provides: str  # the file or folder that exists once it is fetched
     md5: str | None = None
     unpack_to: str | None = None  # where an archive is unpacked; None keeps the file as it is, at `provides`
+
+
+@dataclass(frozen=True)
+class Architecture:
+    """The type of a parameter that names a network: a class, or a function that returns one, that a plugin offers."""
+
+    name: str
+    make: Callable[..., Any]
+    package: str = ""  # empty for an object in memory
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, *_: Any) -> Any:
+        from pydantic_core.core_schema import no_info_after_validator_function, str_schema
+
+        return no_info_after_validator_function(lambda _: cls, str_schema())
 
 
 class Dataset(Parameters):
@@ -62,6 +77,8 @@ class Dataset(Parameters):
 
 class Model(Parameters):
     """A chain of differentiable stages, frozen or trained, which may continue the chain of another model."""
+
+    classes: list[str | int] | Path | None = None  # the order of the logits: a list, or a file with a name on each line
 
     watches_files: ClassVar[bool] = False  # as for Dataset
     remedy: ClassVar[str] = "Put it there, or correct the path in the spec."  # for a Path parameter that is missing

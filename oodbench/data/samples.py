@@ -65,6 +65,7 @@ class Samples:
     labels: Rows  # positions in `classes`, or -1
     classes: tuple[str, ...]  # of the whole data set, also after a selection
     extras: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    numbered: bool = False  # the labels were given as numbers, which are a head's columns, and not as names
 
     @classmethod
     def from_source(
@@ -77,7 +78,8 @@ class Samples:
         codes, classes = _encode(labels, len(ids))
         ids = ids if isinstance(ids, np.ndarray) else np.array(ids, dtype=object)
         arrays = {name: np.asarray(values) for name, values in (kept | extras).items() if values is not None}
-        return cls(source, np.arange(len(ids)), ids, codes, classes, arrays)
+        numbered = labels is not None and not any(isinstance(label, str | bytes) for label in labels[:1])
+        return cls(source, np.arange(len(ids)), ids, codes, classes, arrays, numbered)
 
     @classmethod
     def from_files(
@@ -148,6 +150,7 @@ class Samples:
             np.concatenate([part.labels_in({name: i for i, name in enumerate(classes)}) for part in parts]),
             classes,
             {name: np.concatenate([part.extras[name] for part in parts]) for name in shared},
+            all(part.numbered for part in parts),
         )
 
     def __len__(self) -> int:

@@ -13,6 +13,7 @@ from oodbench.contract.neighbours import Bank, Neighbours
 from oodbench.contract.network import Head
 from oodbench.contract.outputs import Outputs
 from oodbench.contract.parameters import Parameters
+from oodbench.contract.plugins import Architecture
 from oodbench.contract.reference import Moments
 from oodbench.errors import UserError
 from oodbench.spec.registry import Plugin, Registry
@@ -39,6 +40,10 @@ class Codec:
                     "params": value.params,
                     "fitted": {name: item for name, item in fitted.items() if name not in value.params},
                 }
+            case Architecture(name=name, package=package) if package:
+                return "network", {"kind": "networks", "name": name, "package": package}
+            case Architecture():
+                raise UserError("A network in memory could not be loaded again. Name its class, from a --plugin file.")
             case Path():
                 # A link among the folders would change what `..` means. One to the file itself may be its stable name.
                 place = value.parent.resolve() / value.name
@@ -64,6 +69,8 @@ class Codec:
         match kind:
             case "plugin":
                 return self._plugin(content)
+            case "network":
+                return self.registry.architecture(self._find(content).name)
             case "path":
                 return self._path(*content)
             case "head":
@@ -95,13 +102,16 @@ class Codec:
             "Plugin it through a hook, in a package or a --plugin file."
         )
 
-    def _plugin(self, stored: dict[str, Any]) -> Parameters:
+    def _find(self, stored: dict[str, Any]) -> Plugin:
         kind, name, package = stored["kind"], stored["name"], stored["package"]
         if name not in self.registry.names(kind):
             step = f"Add --plugin {package}." if package.endswith(".py") else "Install that package."
             needed = f"The detector needs the {kind.removesuffix('s')} '{name}' from {package}. {step}"
             raise UserError(" ".join([needed, *self.registry.complaints()]))
-        plugin = self.registry.find(kind, name)
+        return self.registry.find(kind, name)
+
+    def _plugin(self, stored: dict[str, Any]) -> Parameters:
+        plugin = self._find(stored)
         found = _helpers(plugin)[stored["helper"]] if stored["helper"] else plugin.load()
         arguments, keywords = stored.get("call", ((), stored["params"]))
         made = found(*arguments, **keywords)

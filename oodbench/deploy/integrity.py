@@ -15,7 +15,7 @@ from PIL import Image
 from torch import Tensor
 
 from oodbench.cache.digests import mix
-from oodbench.contract.network import Task
+from oodbench.contract.network import LogitForm, Task
 from oodbench.contract.plugins import Postprocessor
 from oodbench.data.samples import Samples
 from oodbench.deploy.network import outputs_of
@@ -39,17 +39,18 @@ class InputFormat:
     shapes: dict[str, tuple[int, ...]]  # empty for images
     pixels: tuple[int, ...] | None  # the shape of one ID image
     bags: bool
+    logit_form: LogitForm | None = None
 
     @classmethod
     def of(cls, task: Task) -> InputFormat:
         if not (task.shapes or isinstance(task.example, Image.Image)):
             raise UserError(f"A detector reads images or features, and this data holds {type(task.example).__name__}s.")
         pixels = None if task.shapes else np.shape(task.example)
-        return cls(task.classes, dict(task.shapes), pixels, task.bags)
+        return cls(task.classes, dict(task.shapes), pixels, task.bags, task.logit_form)
 
     def task(self) -> Task:
         example = self.made_up_samples().instances.read(0) if self.pixels else None
-        return Task(self.classes, self.shapes, example, self.bags)
+        return Task(self.classes, self.shapes, example, self.bags, self.logit_form)
 
     def made_up_samples(self) -> Samples:
         """The same in every release. They stand in for real ones, which may be confidential."""

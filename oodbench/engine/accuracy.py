@@ -1,11 +1,39 @@
-"""A model's ID accuracy, which is the first thing that a wrong class order or preprocessing spoils."""
+"""A model's class order, and its ID accuracy, which is the first thing that a wrong order or preprocessing spoils."""
 
 import math
 
+import numpy as np
+
 from oodbench.engine.outputs import ModelOutputs
 from oodbench.engine.scoring import predictions
+from oodbench.errors import UserError
+from oodbench.inference.labels import BY_NAME
 
 ADVICE = "Check the order of the classes and the preprocessing."
+EVIDENCE = 512  # samples that decide between orders
+
+
+def choose_order(outputs: ModelOutputs) -> None:
+    """Where the usual orders of the classes disagree, take the one that the labelled ID data plainly bears out."""
+    if len(outputs.orders) < 2 or not outputs.predicts:
+        return
+    sets, name = outputs.plan.sets, outputs.spec.name
+    key = next(key for key in ("id.val", "id.train", "id.test") if key in sets and sets[key].classes_present)
+    labels = np.array([sets[key].labels_in(columns) for columns in outputs.orders.values()])
+    disputed = np.flatnonzero((labels != labels[0]).any(0))
+    rows = np.sort(np.random.default_rng(0).permutation(disputed)[:EVIDENCE])
+    right = labels[:, rows] == predictions(outputs.on(key).take(rows)) if len(rows) else labels[:, rows] > 0
+    best = int(right.sum(1).argmax())
+    leads = (
+        (right[best] & ~other).sum() >= 3 + 3 * (other & ~right[best]).sum() for other in np.delete(right, best, 0)
+    )
+    counts = ", ".join(f"{count} {words}" for words, count in zip(outputs.orders, right.sum(1), strict=True))
+    found = f"of {len(rows)} samples of {key} on which the usual orders of the classes disagree, it gets right {counts}"
+    if not all(leads) or len(set(labels[best, rows][right[best]])) < 2:
+        raise UserError(f"models.{name}: {found}. That settles nothing: give `classes`, in the order of its logits.")
+    words = list(outputs.orders)[best]
+    outputs.columns = outputs.orders[words]
+    outputs.plan.warn(f"{name}: the classes are taken in order {words}, since {found}. `classes` sets the order.")
 
 
 def id_accuracy(outputs: ModelOutputs) -> tuple[float | None, list[str]]:
@@ -15,8 +43,11 @@ def id_accuracy(outputs: ModelOutputs) -> tuple[float | None, list[str]]:
         return None, []
     if not outputs.columns:
         unmatched = f"{name}: no ID accuracy, since classes such as '{classes[0]}' match no output."
-        return None, [f"{unmatched} Name them by the head's column numbers."]
-    right = predictions(outputs.on("id.test")) == samples.labels_in(outputs.columns)
+        return None, [f"{unmatched} Give the model `classes`, in the order of its logits."]
+    predicted = predictions(outputs.on("id.test"))
+    if outputs.class_names and outputs.orders.keys() == {BY_NAME}:  # a name may stand for several columns
+        predicted = np.array([outputs.columns[name] for name in outputs.class_names])[predicted]
+    right = predicted == samples.labels_in(outputs.columns)
     accuracy, warnings = 100 * float(right[samples.labels >= 0].mean()), []
     if unknown := [label for label in classes if label not in outputs.columns]:
         warnings += [f"{name}: {len(unknown):,} classes of id.test, such as '{unknown[0]}', are unknown to the model."]

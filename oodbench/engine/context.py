@@ -2,6 +2,9 @@
 
 import time
 
+import numpy as np
+
+from oodbench.adapters.logits import logit_form
 from oodbench.cache.keys import key_of
 from oodbench.cache.store import Cache
 from oodbench.contract.network import Task
@@ -12,6 +15,7 @@ from oodbench.engine.request import Request
 from oodbench.errors import BrokenPlugin, Skip, UserError
 from oodbench.inference.extraction import Extractor
 from oodbench.inference.hardware import Hardware
+from oodbench.inference.inputs import Given
 from oodbench.inference.labels import id_classes
 from oodbench.inference.model import BuiltModel, is_trained
 from oodbench.inference.training import Trainer
@@ -38,10 +42,11 @@ class Context:
         name = spec.name, seed * varies_by_seed(spec)
         if name not in self._outputs:
             try:
-                model = self._build(spec.at(seed), seed, spec.name)
+                with self.plan.noting_warnings(f"models.{spec.name}"):
+                    model = self._build(spec.at(seed), seed, spec.name)
+                self._outputs[name] = ModelOutputs(self.plan, self.extractor, model, spec)
             except UserError as error:
                 raise UserError(f"models.{spec.name}: {error}") from error
-            self._outputs[name] = ModelOutputs(self.plan, self.extractor, model, spec)
         return self._outputs[name]
 
     def restore(self, model: BuiltModel) -> bool:
@@ -84,7 +89,10 @@ class Context:
         train, test = self.plan.sets.get("id.train"), self.plan.sets["id.test"]
         classes = id_classes([train] if train and train.classes_present else self.plan.id_sets)
         shapes = dict(test.instances.source.shapes)
-        return Task(classes, shapes, None if shapes else (train or test).instances.read(0), bool(test.bags))
+        example = None if shapes else (train or test).instances.read(0)
+        first = test.instances.take(np.arange(min(256, len(test.instances))))
+        form = logit_form(Given(first).read("logits", np.arange(len(first)))) if "logits" in shapes else "logits"
+        return Task(classes, shapes, example, bool(test.bags), form)
 
     def _trainer(self, model: BuiltModel) -> Trainer:
         return Trainer(model, self.extractor, self.plan.sets["id.train"], self.plan.sets.get("id.val"))

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cache
 
 import numpy as np
+import torch
 
 from oodbench.contract.batch import INSTANCES, lack
 from oodbench.contract.network import Head
@@ -14,9 +15,9 @@ from oodbench.contract.plugins import Postprocessor, Probe
 from oodbench.contract.reference import Reference
 from oodbench.engine.plan import Plan
 from oodbench.engine.statistics import CachedStatistics
-from oodbench.errors import FAILURES, Skip
+from oodbench.errors import FAILURES, Skip, UserError, suggest
 from oodbench.inference.extraction import Extractor, labelled
-from oodbench.inference.labels import head_columns
+from oodbench.inference.labels import column_orders, id_classes
 from oodbench.inference.model import BuiltModel, is_trained
 from oodbench.spec.spec import MethodSpec, ModelSpec
 
@@ -29,25 +30,31 @@ class ModelOutputs:
         self.plan, self.extractor, self.model, self.spec = plan, extractor, model, spec
         classes, sets = model.task.classes, plan.sets
         named = next((stage.classes for stage in reversed(model.own) if stage.classes is not None), None)
-        # The classes that the model predicts, in order, if it says or was trained here.
-        self.class_names = classes if named is None and is_trained(model.plugin) else named
-        width = model.shapes["logits"][-1] if "logits" in model.shapes else len(classes)
-        self.columns = head_columns(self.class_names, width, plan.id_sets)  # empty if they cannot be matched
-        self.numberings = {"labels": {name: position for position, name in enumerate(classes)}}
-        self.numberings |= {"targets": self.columns} if self.columns else {}
+        # The classes that the model predicts, in order, if the spec or the model says, or it was trained here.
+        self.class_names = model.classes or (classes if named is None and is_trained(model.plugin) else named)
+        width = model.shapes["logits"][-1] if "logits" in model.shapes else len(self.class_names or classes)
+        if model.classes:
+            _check_classes(model.classes, width, id_classes(plan.id_sets))
+        self.orders = column_orders(self.class_names, width, plan.id_sets)
+        self.columns = next(iter(self.orders.values()), {})  # empty if they cannot be matched; see `choose_order`
         # All that a method may list in `needs`.
         self.offered = names = set(model.shapes)
         if model.task.bags:
             pooled = {name for stage in model.stages[model.pooling :] for name in stage.shapes}
             self.offered = {"instances", *(names & pooled), *(INSTANCES + name for name in names - pooled)}
         self.offered |= {role for role in ("train", "val") if f"id.{role}" in sets}
-        self.offered |= {"inputs"} if model.example else set()
+        self.offered |= {"inputs"} if _has_gradients(model) else set()
         self.offered |= {"head"} if {"features", "logits"} <= self.offered and model.head() else set()
         if any(sets[key].classes_present for key in ("id.train", "id.val") if key in sets):
             self.offered |= set(self.numberings)
         self.predicts = bool({"predictions", "logits"} & self.offered)
         self._reference = Reference(classes=classes, _statistics=CachedStatistics(extractor))
         self._head = cache(self.checked_head) if "head" in self.offered else None
+
+    @property
+    def numberings(self) -> dict[str, dict[str, int]]:
+        labels = {"labels": {name: position for position, name in enumerate(self.model.task.classes)}}
+        return labels | ({"targets": self.columns} if self.columns else {})
 
     def require(self, method: Postprocessor) -> None:
         # What the model lacks is named first, since no more data would help.
@@ -101,3 +108,17 @@ class ModelOutputs:
         if error > HEAD_TOLERANCE[self.model.hardware.precision] * max(1.0, float(batch.logits.abs().max())):
             raise Skip(f"the head does not reproduce the model's logits: they differ by up to {error:.3g}")
         return head
+
+
+def _has_gradients(model: BuiltModel) -> bool:
+    """Token ids have none."""
+    return bool(model.example) and model.example["inputs"].dtype not in (torch.int32, torch.int64)
+
+
+def _check_classes(given: Sequence[str], width: int, present: Sequence[str]) -> None:
+    if len(given) != width:
+        raise UserError(f"`classes` names {len(given):,}, but the model has {width:,} logits. Name each, in order.")
+    if absent := [name for name in present if name not in given]:
+        raise UserError(
+            f"`classes` lacks {len(absent):,} ID classes, such as '{absent[0]}'. {suggest(absent[0], given[:2000])}"
+        )

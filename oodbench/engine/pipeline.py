@@ -6,10 +6,11 @@ from contextlib import contextmanager
 import numpy as np
 
 from oodbench import progress
-from oodbench.engine.accuracy import id_accuracy
+from oodbench.engine.accuracy import choose_order, id_accuracy
 from oodbench.engine.context import Context, varies_by_seed
 from oodbench.engine.evaluation import Evaluation
 from oodbench.engine.jobs import EXTRACT, SCORING, TRAIN, Job
+from oodbench.engine.normalised import require_logits
 from oodbench.engine.outputs import ModelOutputs
 from oodbench.engine.provenance import as_json, origin, results_of
 from oodbench.errors import FAILURES, BrokenPlugin, Skip, ends_run, explain
@@ -34,14 +35,16 @@ def pipeline(context: Context, job: Job, then: Callable[[Evaluation], None] = la
                 context.train(part)
                 extract(outputs, part, job)
             if job.round == SCORING:
+                choose_order(outputs)
                 _describe(outputs, own)
             for method, entry in progress.each(list(zip(methods, own, strict=True)), f"Evaluating {model.name}"):
                 with _failing([entry], method.method, spec):
                     if job.takes(SCORING):
                         evaluation = Evaluation(outputs, method, entry)
                         evaluation.tune()
-                        for key in evaluation.unscored():
-                            evaluation.fit()
+                        if unscored := evaluation.unscored():
+                            require_logits(outputs, evaluation.fit())
+                        for key in unscored:
                             evaluation.score(key)
                         then(evaluation)
         context.release(model, seed)
@@ -84,7 +87,7 @@ def _entry(spec: Spec, model: ModelSpec, method: MethodSpec, seed: int) -> Entry
 
 def _describe(outputs: ModelOutputs, entries: Sequence[Entry]) -> None:
     plan, (accuracy, warnings) = outputs.plan, id_accuracy(outputs)
-    plan.warnings += [warning for warning in warnings if warning not in plan.warnings]
+    plan.warn(*warnings)
     model = origin(outputs.model.plugin, plan.spec) | {"spec": as_json(outputs.spec.raw, plan.spec)}
     weights, methods = digest_weights(outputs.model.stages)[:32], {each.name: each for each in outputs.spec.methods}
     for entry in entries:

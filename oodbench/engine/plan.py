@@ -1,13 +1,15 @@
 """Opening a spec's data sets, and finding what is missing or wrong before any work starts."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from oodbench import progress
 from oodbench.cache.dependencies import watch
 from oodbench.cache.files import fingerprint
+from oodbench.cache.libraries import is_library_file
 from oodbench.contract.parameters import Parameters, nested
 from oodbench.contract.plugins import Model
 from oodbench.data.samples import Samples
@@ -48,6 +50,17 @@ class Plan:
     def fingerprint(self) -> str:
         return fingerprint({key: samples.fingerprint for key, samples in self.sets.items()})
 
+    def warn(self, *warnings: str) -> None:
+        self.warnings += [warning for warning in dict.fromkeys(warnings) if warning not in self.warnings]
+
+    @contextmanager
+    def noting_warnings(self, key: str) -> Iterator[None]:
+        """What plugins warn of inside goes into the results. A library's own warnings do not."""
+        with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+            yield
+        own = (w for w in caught or () if w.category is UserWarning and not is_library_file(w.filename))
+        self.warn(*(f"{key}: {warning.message}" for warning in own))
+
     def refuse_missing(self, skip_missing: bool) -> None:
         if self.missing and not (skip_missing and self.runnable):
             head = f"{len(self.missing)} missing (the data root is {self.spec.data_root}; see --data-root):"
@@ -62,9 +75,8 @@ def make_plan(spec: Spec, limit: int | None = None) -> Plan:
     with progress.bar("Reading the data sets", len(spec.sets), "sets") as advance:
         for key, entry in spec.sets.items():
             try:
-                with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+                with plan.noting_warnings(key):
                     plan.sets[key] = _open(entry, spec, limit)
-                plan.warnings += dict.fromkeys(f"{key}: {w.message}" for w in caught or () if w.category is UserWarning)
             except MissingError as error:
                 plan.missing[key] = error
             advance(1)

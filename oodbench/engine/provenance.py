@@ -10,6 +10,7 @@ from typing import Any
 
 from oodbench.cache.keys import key_of
 from oodbench.contract.parameters import Parameters
+from oodbench.contract.plugins import Architecture
 from oodbench.engine.context import Context
 from oodbench.engine.plan import Plan
 from oodbench.results.results import Entry, Results, SetInfo
@@ -54,6 +55,8 @@ def as_json(value: Any, spec: Spec) -> Any:
         case Path():
             inside = value.is_relative_to(spec.folder)  # with any `..` as it was typed
             return (value.relative_to(spec.folder) if inside else Path(os.path.relpath(value, spec.folder))).as_posix()
+        case Architecture():
+            return value.name
         case Parameters():
             plugin, params = spec.registry.plugin_of(type(value)), as_json(value.params, spec)
             return {plugin.name: params} if plugin else params

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -9,6 +10,7 @@ from itertools import pairwise
 
 from torch import nn
 
+from oodbench.adapters.logits import ProperLogits
 from oodbench.contract.network import Head, Network, Stage, Task
 from oodbench.contract.outputs import Column, Outputs
 from oodbench.contract.plugins import Model, Probe
@@ -16,6 +18,7 @@ from oodbench.data.samples import Samples
 from oodbench.errors import Skip
 from oodbench.inference.hardware import Hardware
 from oodbench.inference.inputs import inputs_of
+from oodbench.inference.labels import given_classes
 from oodbench.inference.passes import Forward, Pass, run_stages, start_probe
 
 # These speak for one head. A model that builds on another does not inherit them.
@@ -43,11 +46,15 @@ class BuiltModel:
         self.plugin, self.base, self.label, self.hardware, self.count = plugin, base, label, hardware, count
         self.task = replace(task, shapes=base.shapes) if base else task
         self.seed, self.trains = seed if is_trained(plugin) else 0, trains(plugin)
+        self.classes = given_classes(plugin)  # those of the logits, in order, if the spec says
+        if self.classes and self.trains:
+            self.task = replace(self.task, classes=self.classes)
         self.lineage: list[BuiltModel] = [*(base.lineage if base else ()), self]
         with hardware.seeded(self.seed):
             built = plugin.build(self.task)
         self.own = [built] if isinstance(built, Stage) else list(built)
         self.module = nn.ModuleList(self.own).eval()
+        self.own += self._corrections()
         self.stages: list[Stage] = [stage for model in self.lineage for stage in model.own]
         self.start = len(self.stages) - len(self.own)
         yielded = {name: shape for stage in self.own for name, shape in stage.shapes.items()}
@@ -68,6 +75,18 @@ class BuiltModel:
         self.passes: list[Pass] = [each for model in self.lineage for each in model.own_passes]
         self.depth = len(self.passes) - len(self.own_passes)
         self._quick: list[Stage] | None = None
+
+    def _corrections(self) -> list[Stage]:
+        """A stage that makes logits of what is given in their place, if one is needed."""
+        last = next((stage for stage in reversed(self.own) if "logits" in stage.shapes), None)
+        shape = last.shapes["logits"] if last else None if self.own or self.base else self.task.shapes.get("logits")
+        if shape is None or self.task.logit_form is None or self.trains:
+            return []
+        form = self.task.logit_form if not self.base and (last is None or last.keeps_logits) else "logits"
+        if (width := math.prod(shape)) > 1 and form == "logits":
+            return []
+        self.module.append(stage := ProperLogits(form, width, last.head() if last else None))
+        return [stage]
 
     def head(self) -> Head | None:
         """As the last stage with logits declares it."""

@@ -11,6 +11,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from oodbench.adapters.fusion import IMAGE_VALUES
 from oodbench.contract.batch import INSTANCES, Batch
 from oodbench.contract.network import Network, Stage
 from oodbench.contract.outputs import BATCH_INSTANCES, Outputs
@@ -33,7 +34,10 @@ class Pass:
     hardware: Hardware
 
     def __post_init__(self) -> None:
-        self.batch_size = self.hardware.samples_per_batch(sum(values.numel() for values in self.example.values()))
+        values = sum(each.numel() for each in self.example.values())
+        # A sequence of tokens is small, but costs about a quarter of what a photograph does.
+        tokens = any(each.dtype in (torch.int32, torch.int64) for each in self.example.values())
+        self.batch_size = self.hardware.samples_per_batch(max(values, tokens * IMAGE_VALUES // 4))
 
     def run(self, upstream: Outputs, ids: NDArray[Any]) -> Iterator[tuple[Rows, dict[str, Tensor]]]:
         """The positions of each batch, and its outputs on the device."""

@@ -52,7 +52,7 @@ def outline_of_class(plugin: Any) -> Outline:
 
 
 def outline_of_source(module: str, name: str) -> Outline:
-    if module.partition(".")[0] in ("oodbench", "abc", "typing"):
+    if module.partition(".")[0] in ("abc", "typing"):
         return Outline()
     node = _definitions(module)[name]
     if isinstance(node, tuple):
@@ -97,7 +97,8 @@ def _definitions(module: str) -> dict[str, ast.AST | tuple[str, str]]:
     if not location or not location.origin:
         raise ImportError(module)
     found: dict[str, ast.AST | tuple[str, str]] = {}
-    for statement in ast.parse(Path(location.origin).read_bytes()).body:
+    stub = Path(f"{location.origin}i")  # which lists the names of a package that loads them lazily
+    for statement in ast.parse((stub if stub.exists() else Path(location.origin)).read_bytes()).body:
         match statement:
             case ast.ClassDef(name=name):
                 found[name] = statement

@@ -1,6 +1,7 @@
 """Finding plugins, through entry points and loose files."""
 
 import importlib.util
+import inspect
 import sys
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -17,11 +18,11 @@ import oodbench.hooks as hooks
 from oodbench.cache.files import StrPath
 from oodbench.cache.libraries import library_of
 from oodbench.contract.parameters import Parameters
-from oodbench.contract.plugins import Dataset, Model, Postprocessor
+from oodbench.contract.plugins import Architecture, Dataset, Model, Postprocessor
 from oodbench.errors import FAILURES, BrokenPlugin, UserError, explain, suggest
 
 BASES: dict[str, type[Parameters]] = {"postprocessors": Postprocessor, "datasets": Dataset, "models": Model}
-KINDS = (*BASES, "readers", "benchmarks")
+KINDS = (*BASES, "networks", "readers", "benchmarks")
 
 _helpers: set[str] = set()  # the modules that plugin files have imported from beside them
 _folders: set[str] = set()  # those that were put on the import path for them
@@ -42,6 +43,8 @@ class Plugin:
             found = resolve_name(self.target) if isinstance(self.target, str) else self.target
         except FAILURES as error:
             raise BrokenPlugin(f"'{self.name}' from {self.package} cannot be loaded: {explain(error)}") from error
+        if self.kind == "networks":
+            return found  # type: ignore[no-any-return]
         base = Dataset if self.kind == "readers" else BASES[self.kind]
         if not (isinstance(found, type) and issubclass(found, base)):
             raise BrokenPlugin(f"'{self.name}' from {self.package} is not a subclass of oodbench.{base.__name__}.")
@@ -65,7 +68,8 @@ class Registry:
             if not path.is_file() or path.suffix != ".py":
                 raise UserError(f"--plugin {path}: there is no such Python file.")
             try:
-                self._add(_import_file(path, anew=path.parent != folder), path.name, "")
+                self._add(module := _import_file(path, anew=path.parent != folder), path.name, "")
+                self._add_networks(module, path.name)
             except FAILURES as error:
                 self.broken[path.name] = explain(error)
             folder = path.parent
@@ -84,6 +88,23 @@ class Registry:
         ]
         for plugin in found:
             self._plugins[plugin.kind].setdefault(plugin.name, []).append(plugin)
+
+    def _add_networks(self, module: ModuleType, package: str) -> None:
+        """A library's functions are left out, so that a spec cannot call whatever the file happens to import."""
+        for name, value in vars(module).items():
+            is_module = isinstance(value, type) and is_torch_module(value)
+            is_own = inspect.isfunction(value) and value.__module__.partition(".")[0] in {module.__name__, *_helpers}
+            known = self._plugins["networks"].get(name, [])
+            if (
+                (is_module or is_own)
+                and not name.startswith(("_", "oodbench_"))
+                and all(each.target is not value for each in known)
+            ):
+                self._plugins["networks"][name] = [*known, Plugin("networks", name, value, package, "")]
+
+    def architecture(self, name: str) -> Architecture:
+        found = self.find("networks", name)
+        return Architecture(name, found.load(), found.package)
 
     def names(self, kind: str) -> list[str]:
         return list(self._plugins[kind])
@@ -116,6 +137,11 @@ class Registry:
 
     def complaints(self) -> list[str]:
         return [f"The plugin package {package} failed to load: {error}" for package, error in self.broken.items()]
+
+
+def is_torch_module(kind: type) -> bool:
+    """Found without importing torch."""
+    return any(base.__module__ == "torch.nn.modules.module" for base in kind.__mro__)
 
 
 def _import_file(path: Path, anew: bool) -> ModuleType:

@@ -16,10 +16,10 @@ from typing_extensions import TypedDict  # pydantic refuses the standard one bef
 
 from oodbench.cache.dependencies import watch
 from oodbench.contract.parameters import Parameters
-from oodbench.contract.plugins import Dataset, Model, Postprocessor
+from oodbench.contract.plugins import Architecture, Dataset, Model, Postprocessor
 from oodbench.errors import FAILURES, BrokenPlugin, UserError, explain, suggest
 from oodbench.spec.document import Document, Place
-from oodbench.spec.registry import Registry
+from oodbench.spec.registry import Registry, is_torch_module
 
 SEED, DATA_ROOT = "{seed}", "{data_root}"
 # The kind of each base class in the registry, and the key that names one in a spec.
@@ -65,7 +65,7 @@ class SpecReader:
         """What stands at a place, as a value of a type."""
         try:
             # As strict JSON, where a list is a tuple and text is a path, but `true` is no number.
-            text = json.dumps(raw, default=lambda held: {} if isinstance(held, Parameters) else held, allow_nan=False)
+            text = json.dumps(raw, default=_placeholder, allow_nan=False)
             value = TypeAdapter(annotation).validate_json(text, strict=True)
         except ValidationError as error:
             faults = [(fault, _path_within(raw, fault["loc"])) for fault in error.errors()]
@@ -121,6 +121,11 @@ class SpecReader:
         """A data set, model, postprocessor or plain group of parameters."""
         if isinstance(raw, wanted):
             return raw
+        if wanted is Model and is_torch_module(type(held := raw.get("model") if isinstance(raw, dict) else raw)):
+            from oodbench.adapters.module import ModuleModel
+
+            given = {key: value for key, value in raw.items() if key != "model"} if isinstance(raw, dict) else {}
+            return self.instance(ModuleModel, given | {"name": held}, place)
         plugin = wanted
         for base in (base for base in NAMED_BY if issubclass(wanted, base)):
             name, raw, place = self.named(base, raw, place)
@@ -142,11 +147,21 @@ class SpecReader:
         """With each plugin made where pydantic left its class, and each path located."""
         if isinstance(value, type) and issubclass(value, Parameters):
             return self.plugin(value, raw, place)
+        if value is Architecture:
+            return self._architecture(raw, place)
         if isinstance(value, dict):
             return {key: self._completed(item, raw.get(str(key)), (*place, key)) for key, item in value.items()}
         if type(value) in (list, tuple):
             return type(value)(self._completed(item, raw[index], (*place, index)) for index, item in enumerate(value))
         return self._located(value) if isinstance(value, Path) else value
+
+    def _architecture(self, raw: Any, place: Place) -> Architecture:
+        if not isinstance(raw, str):
+            return Architecture(getattr(raw, "__name__", type(raw).__name__), raw)
+        try:
+            return self.registry.architecture(raw)
+        except UserError as error:
+            raise self.document.error(place, f"{error} Give the file that defines it with --plugin.") from None
 
     def _located(self, typed: Path) -> Path:
         text = str(typed).replace("\\", "/").replace(DATA_ROOT, str(self.data_root))
@@ -157,6 +172,11 @@ class SpecReader:
             watch(path, *[beside] * (not beside.exists()))
             return beside if beside.exists() else path
         return path
+
+
+def _placeholder(held: Any) -> Any:
+    """JSON cannot hold an object of a mapping, so it is taken from there again afterwards."""
+    return "" if isinstance(held, Parameters) or callable(held) else held
 
 
 def _path_within(raw: Any, location: Sequence[str | int]) -> Place:

@@ -19,5 +19,5 @@ def test_usual_networks_show_their_head_and_blocks(make, head, first, last):
     network = make().eval()
     assert key_of(network) == key_of(network)
     with torch.no_grad():
-        trace = Trace(network, torch.randn(2, 3, 32, 32))
+        trace = Trace(network, lambda: network(torch.randn(2, 3, 32, 32)))
     assert (*trace.head().layers, trace.blocks()[0], trace.blocks()[-1]) == (head, first, last)

@@ -170,7 +170,7 @@ def test_a_module_that_cannot_be_seen_whole_is_not_cached():
 @pytest.mark.parametrize("draw", [lambda: float(torch.rand(1) > 2), np.random.default_rng(0).random])
 def test_random_transforms_are_named_and_not_cached(draw, capsys):
     assert evaluate(ood=Noisy(OOD, draw)).rows[0]["status"] == "ok"
-    assert "ood.ood.ood has random transforms" in capsys.readouterr().err
+    assert "ood.ood.ood: it has random transforms" in capsys.readouterr().err
     assert not is_cached()
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from oodbench import Samples
-from oodbench.inference.labels import head_columns
+from oodbench.inference.labels import column_orders
 from tests import world
 
 
@@ -21,7 +21,7 @@ def named(*labels):
     ],
 )
 def test_classes_find_their_columns_by_name_not_by_position(known, width, sets, expected):
-    assert head_columns(known, width, [named(*labels) for labels in sets]) == expected
+    assert next(iter(column_orders(known, width, [named(*labels) for labels in sets]).values()), {}) == expected
 
 
 def spec_with_labels(folder, change):

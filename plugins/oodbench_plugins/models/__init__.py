@@ -2,6 +2,7 @@
 
 CLASSES = {
     # Pretrained
+    "module": "module:Module",
     "timm": "timm_model:Timm",
     "torchvision": "torchvision_model:Torchvision",
     "transformers": "transformers_model:Transformers",

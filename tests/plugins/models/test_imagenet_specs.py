@@ -10,7 +10,7 @@ import pytest
 import timm
 import yaml
 
-from oodbench import Classifier
+from oodbench.cache.shards import Shards
 from tests.plugins.models.common import picture, saved, write_bit
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*where the published set has")
@@ -48,11 +48,14 @@ def root(tmp_path):
 
 @pytest.fixture
 def passes(monkeypatch):
-    """The size of each batch that goes through a backbone."""
-    sizes, forward = [], Classifier.forward
-    monkeypatch.setattr(
-        Classifier, "forward", lambda self, batch: sizes.append(len(batch.inputs)) or forward(self, batch)
-    )
+    """The size of each shard of a backbone's outputs."""
+    sizes, add = [], Shards.add
+
+    def counting(shards, digests, outputs, *more):
+        sizes.append(len(digests) * ("features" in outputs and "logits" in outputs))
+        add(shards, digests, outputs, *more)
+
+    monkeypatch.setattr(Shards, "add", counting)
     return sizes
 
 

@@ -48,8 +48,7 @@ def test_the_head_is_the_layer_that_gives_the_logits(tmp_path):
 @pytest.mark.parametrize(
     ("parameters", "message"),
     [
-        ({"width": 5}, r"fails on .* the shape \(16, 5\)"),
-        ({"classes": ["a"]}, "has 2 logits"),
+        ({"width": 5}, "fails on a slide of 16×5"),
         ({"returns": lambda embedding, logits, attention: logits}, "must return"),
         ({"returns": lambda embedding, logits, attention: (embedding, logits, attention.log())}, "must sum to 1"),
     ],
