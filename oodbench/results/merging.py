@@ -1,0 +1,224 @@
+"""Several runs on the same data as one `Results`. What shares a name but was made differently is kept apart."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
+from itertools import product
+from typing import Any
+
+from oodbench.cache.files import fingerprint
+from oodbench.errors import UserError
+from oodbench.results.ranking import is_whole
+from oodbench.results.results import Entry, Results, SetInfo
+
+TESTED = ("test", "shifted", "ood")
+ROUNDING = 0.005  # figures closer than this print alike
+
+Version = list[Entry]  # entries of one name that were made in the same way, oldest first
+
+
+def merge(runs: Iterable[Results]) -> Results:
+    """The runs are left as they are. The warnings of the result say what was renamed or replaced."""
+    runs = sorted(runs, key=lambda run: str(run.provenance.get("created", "")))
+    if not runs:
+        raise UserError("Give at least one run.")
+    if len(runs) == 1:
+        return runs[0]
+    require_same_data(runs)
+    notes: list[str] = []
+    copies = [_copy(entry, run, place) for place, run in enumerate(runs) for entry in run.entries]
+    entries = _without_mended(copies, notes)
+    for versions in _versions(entries, lambda entry: entry.model, _same_model):
+        _rename(versions, "model", _model_settings, notes)
+    for versions in _versions(entries, lambda entry: (entry.model, entry.postprocessor), _same_method):
+        _rename(versions, "postprocessor", _method_settings, notes)
+    entries = _newest(entries, notes)
+    sets = {key: info for run in runs for key, info in run.sets.items()}
+    complete = next((run for run in runs if run.sets.keys() == sets.keys()), None)
+    return replace(
+        runs[-1],
+        fingerprint=complete.fingerprint if complete else fingerprint(sorted({run.fingerprint for run in runs})),
+        partial=_union(run.partial for run in runs),
+        sets=sets,
+        entries=entries,
+        warnings=_union([*(run.warnings for run in runs), notes]),
+        provenance=runs[-1].provenance | {"merged": [run_name(run) for run in runs]},
+        folder=None,
+    )
+
+
+def run_name(run: Results) -> str:
+    return run.folder.absolute().name if run.folder else f"{run.benchmark} of {run.provenance.get('created', '?')}"
+
+
+def require_same_data(runs: Sequence[Results], tested_only: bool = False) -> None:
+    for place, run in enumerate(runs):
+        for earlier in runs[:place]:
+            if found := data_difference(earlier, run, tested_only):
+                raise UserError(f"These runs are on different data: {found}. Give runs on the same data.")
+
+
+def data_difference(first: Results, second: Results, tested_only: bool = False) -> str | None:
+    """The first set that differs. A set that is not tested, such as `tuning`, may be absent from one run."""
+    names = [str(run.folder or run_name(run)) for run in (first, second)]
+    for key, info in (first.sets | second.sets).items():
+        if key not in first.sets or key not in second.sets:
+            if info.role in TESTED:
+                having, lacking = names if key in first.sets else reversed(names)
+                return f"{key} is in {having} but not in {lacking}"
+        elif (info.role in TESTED or not tested_only) and _content(first.sets[key]) != _content(second.sets[key]):
+            counts = first.sets[key].count, second.sets[key].count
+            if counts[0] != counts[1]:
+                return f"{key} has {counts[0]:,} samples in {names[0]} and {counts[1]:,} in {names[1]}"
+            return f"{key} holds other samples in {names[0]} than in {names[1]}"
+    return None
+
+
+def _content(info: SetInfo) -> tuple[str, int, int]:
+    return info.fingerprint, info.count, info.units
+
+
+def _union(lists: Iterable[list[Any]]) -> list[Any]:
+    found = []
+    for member in (member for members in lists for member in members):
+        if member not in found:
+            found.append(member)
+    return found
+
+
+def _copy(entry: Entry, run: Results, place: int) -> Entry:
+    origin = {"run": run_name(run), "precision": run.provenance.get("precision"), "partial": run.partial}
+    return replace(entry, provenance=origin | entry.provenance | {"place": place})
+
+
+def _slot(entry: Entry) -> tuple[str, str, int | None]:
+    return entry.model, entry.postprocessor, entry.seed if entry.seeded else None
+
+
+def _without_mended(entries: list[Entry], notes: list[str]) -> list[Entry]:
+    """An entry that was skipped or failed gives way to one that another run finished."""
+    finished = {_slot(entry): place for place, entry in enumerate(entries) if is_whole([entry])}
+    kept = []
+    for place, entry in enumerate(entries):
+        if is_whole([entry]) or _slot(entry) not in finished:
+            kept.append(entry)
+        elif finished[_slot(entry)] < place:
+            status, reason = entry.outcome("")
+            older = entries[finished[_slot(entry)]].provenance["run"]
+            notes.append(f"{entry.name} is taken from {older}. In {entry.provenance['run']}: {status}, {reason}")
+    return kept
+
+
+def _versions(
+    entries: list[Entry], name: Callable[[Entry], Any], same: Callable[[Entry, Entry], bool]
+) -> list[list[Version]]:
+    """For each name that stands for several things, those things."""
+    by_run: dict[Any, dict[Any, list[Entry]]] = defaultdict(lambda: defaultdict(list))
+    for entry in entries:
+        by_run[name(entry)][entry.provenance["place"]].append(entry)
+    found = []
+    for runs in by_run.values():
+        versions: list[Version] = []
+        for own in runs.values():
+            for version in reversed(versions):
+                if all(same(ours, theirs) for ours, theirs in product(own, version)):
+                    version += own
+                    break
+            else:
+                versions.append(own)
+        found += [versions] * (len(versions) > 1)
+    return found
+
+
+def _comparable(first: Entry, second: Entry) -> bool:
+    """Whether the seed is no reason for them to differ."""
+    return first.seed == second.seed or not (first.seeded and second.seeded)
+
+
+def _model_settings(entry: Entry) -> dict[str, Any]:
+    spec = entry.provenance.get("model", {}).get("spec")
+    given = spec if isinstance(spec, dict) else {"model": spec}
+    return given | {"precision": entry.provenance["precision"]}
+
+
+def _same_model(first: Entry, second: Entry) -> bool:
+    if not all("weights" in entry.provenance or is_whole([entry]) for entry in (first, second)):
+        return True  # one of them failed before its model was built
+    retrained = _comparable(first, second) and first.provenance.get("weights") != second.provenance.get("weights")
+    return _model_settings(first) == _model_settings(second) and not retrained
+
+
+def _method_settings(entry: Entry) -> dict[str, Any]:
+    return {"use": entry.provenance.get("postprocessor", {}).get("plugin"), **entry.params}
+
+
+def _same_method(first: Entry, second: Entry) -> bool:
+    if not (is_whole([first]) or is_whole([second])):
+        return True
+    ours, theirs = _method_settings(first), _method_settings(second)
+    if not _comparable(first, second) and _grid(first) == _grid(second):
+        tuned = dict.fromkeys(tuned_values(first))  # each seed is tuned on its own
+        ours, theirs = ours | tuned, theirs | tuned
+    return ours == theirs and first.seeded == second.seeded
+
+
+def _grid(entry: Entry) -> list[dict[str, Any]]:
+    return [point["params"] for point in entry.sweep]
+
+
+def tuned_values(entry: Entry) -> dict[str, Any]:
+    """The parameters that tuning chose."""
+    chosen = (point["params"] for point in entry.sweep if "auroc" in point)
+    return {name: entry.params.get(name) for name in next(chosen, {})}
+
+
+def _rename(versions: list[Version], field: str, settings: Callable[[Entry], dict[str, Any]], notes: list[str]) -> None:
+    """Name each version after the settings in which it differs or, if those do not tell, after its run."""
+    first = versions[0][0]
+    shared = first.model if field == "model" else first.name
+    own = [settings(version[-1]) for version in versions]
+    names = differing(own)
+    labels = [", ".join(f"{name}={as_text(values.get(name))}" for name in names) for values in own]
+    runs = [version[-1].provenance["run"] for version in versions]
+    if len(set(labels)) < len(labels) or max(map(len, labels)) > 40:
+        labels = runs if len(set(runs)) == len(runs) else [f"run {place + 1}" for place in range(len(runs))]
+    for version, label in zip(versions, labels, strict=True):
+        for entry in version:
+            setattr(entry, field, f"{getattr(entry, field)} ({label})")
+    cause = ", ".join(names) or ("its weights" if field == "model" else "how it was tuned or seeded")
+    places = "; ".join(f"{getattr(version[0], field)} from {run}" for version, run in zip(versions, runs, strict=True))
+    notes.append(f"{shared} differs between the runs in {cause}, so each is kept: {places}.")
+
+
+def differing(settings: Collection[dict[str, Any]]) -> list[str]:
+    """The names whose values are not the same in all."""
+    first = next(iter(settings))
+    names = dict.fromkeys(name for values in settings for name in values)
+    return [name for name in names if any(values.get(name) != first.get(name) for values in settings)]
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _newest(entries: list[Entry], notes: list[str]) -> list[Entry]:
+    """One entry for each model, postprocessor and seed, in the order of first appearance and then of seeds."""
+    kept: dict[tuple[str, str, int | None], Entry] = {}
+    for entry in entries:
+        if (older := kept.get(_slot(entry))) and _moved(older, entry):
+            notes.append(
+                f"{entry.name} has the same weights and settings in {older.provenance['run']} and "
+                f"{entry.provenance['run']}, but other figures. The newer ones are used."
+            )
+        kept[_slot(entry)] = entry
+    order = list(dict.fromkeys(slot[:2] for slot in kept))
+    return sorted(kept.values(), key=lambda entry: (order.index(_slot(entry)[:2]), entry.seed))
+
+
+def _moved(older: Entry, newer: Entry) -> bool:
+    return any(
+        abs(value - newer.metrics.get(key, {}).get(metric, value)) > ROUNDING
+        for key, figures in older.metrics.items()
+        for metric, value in figures.items()
+    )
