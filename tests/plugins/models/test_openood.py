@@ -44,5 +44,5 @@ def test_the_large_resnet_loads_and_is_no_small_one(tmp_path):
     stage = OpenOOD(name="resnet18_224x224", checkpoint=path).build(IMAGES)
     torch.testing.assert_close(outputs_of(stage)["logits"], network(inputs_of(stage)))
     assert stage.recipe == Recipe(size=224, resize=256, interpolation="bilinear")
-    with pytest.raises(DataError, match=r"misshapen \('conv1.weight'\)"):
+    with pytest.raises(DataError, match=r"misshapen \('conv1.weight \[64, 3, 7, 7\]"):
         OpenOOD(name="resnet18_32x32", checkpoint=path).build(IMAGES)
