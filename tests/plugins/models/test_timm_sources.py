@@ -20,7 +20,8 @@ def published(folder, name="test_resnet", config=None, **options):
     network = timm.create_model(name, **options).eval()
     save_for_hf(network, folder, config, model_args={"mlp_layer": None, "act_layer": None}, safe_serialization=True)
     settings = json.loads((folder / "config.json").read_text())
-    settings.pop("model_args", None)
+    left_out = {"mlp_layer", "act_layer", *options}
+    settings["model_args"] = {key: value for key, value in settings["model_args"].items() if key not in left_out}
     (folder / "config.json").write_text(json.dumps(settings))
     return network
 
