@@ -34,6 +34,7 @@ class Recipe:
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
     augment: Augmentation = "crop-flip"
     crop_rounds_down: bool = False  # where the centre falls between pixels; else it rounds to even
+    bgr: bool = False  # blue comes first, in the pixels and in `mean` and `std`
 
     @property
     def channels(self) -> int:
@@ -68,6 +69,8 @@ class Recipe:
             pixels = np.rot90(pixels, int(rng.integers(4)))
         if rng and rng.integers(2):
             pixels = pixels[:, ::-1]
+        if self.bgr:
+            pixels = pixels[..., ::-1]
         return torch.from_numpy(pixels.transpose(2, 0, 1).copy())
 
     def _margin(self, spare: int) -> int:
@@ -90,6 +93,7 @@ class Preprocess(Parameters):
     interpolation: Interpolation | None = None
     mean: float | tuple[float, ...] | None = None  # on a scale of 0 to 1
     std: PositiveFloat | tuple[PositiveFloat, ...] | None = None
+    bgr: bool | None = None  # blue comes first, in the pixels and in `mean` and `std`
     augment: Augmentation | None = None  # how the views for training are made
 
 

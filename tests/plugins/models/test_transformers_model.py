@@ -1,7 +1,10 @@
+import json
+
 import pytest
 import torch
 
-from oodbench import DataError, MissingError, Preprocess, UserError
+from oodbench import DataError, ImageStage, MissingError, Preprocess, UserError
+from oodbench_plugins.models.image_processors import recipe_of
 from oodbench_plugins.models.transformers_model import Transformers
 from tests.plugins.models.common import IMAGES, PICTURES, inputs_of, outputs_of
 
@@ -56,9 +59,51 @@ def test_weights_that_leave_the_head_random_are_refused(tmp_path):
 @pytest.mark.parametrize("preprocess", [None, Preprocess(size=16)])
 def test_a_processor_that_does_more_than_its_settings_show_is_refused(tmp_path, preprocess):
     network = transformers.ViTModel(transformers.ViTConfig(**VISION))
-    swaps_channels = transformers.MobileViTImageProcessor(size={"shortest_edge": 32}, crop_size=32)
+    keeps_oblong = transformers.CLIPImageProcessor(size={"shortest_edge": 32}, do_center_crop=False)
     with pytest.raises(UserError, match="cannot read from its settings"):
-        build(tmp_path, network, swaps_channels, preprocess=preprocess)
+        build(tmp_path, network, keeps_oblong, preprocess=preprocess)
+
+
+STATISTICS = {"image_mean": [0.485, 0.456, 0.406], "image_std": [0.479, 0.473, 0.474]}
+
+
+@pytest.mark.parametrize(
+    ("family", "settings"),
+    [
+        ("EfficientNet", {"size": {"height": 224, "width": 224}, "resample": 0, **STATISTICS}),
+        ("EfficientNet", {"rescale_offset": True, "rescale_factor": 1 / 127.5, "do_center_crop": True}),
+        ("EfficientNet", {"include_top": False}),
+        ("Levit", {}),
+        ("PoolFormer", {}),
+        ("PoolFormer", {"size": {"height": 224, "width": 224}, "crop_pct": 0.95}),
+        ("MobileViT", {"size": {"shortest_edge": 288}, "resample": 2}),
+        ("MobileViT", {}),
+    ],
+)
+def test_processors_with_steps_of_their_own_give_the_librarys_pixels(family, settings):
+    name = f"{family}ImageProcessor"
+    processor = (getattr(transformers, f"{name}Pil", None) or getattr(transformers, name))(**settings)
+    ours = inputs_of(ImageStage(recipe_of(getattr(transformers, name)(**settings), None)))
+    torch.testing.assert_close(ours, processor(PICTURES, return_tensors="pt").pixel_values)
+
+
+def test_a_whole_preprocess_stands_as_it_is_given():
+    processor, whole = transformers.MobileViTImageProcessor(), {"size": 32, "resize": 32, "mean": 0, "std": 1}
+    with pytest.warns(UserWarning, match="also set bgr: true"):
+        assert not recipe_of(processor, Preprocess(**whole)).bgr
+    assert recipe_of(processor, Preprocess(**whole, bgr=True)).bgr
+
+
+@pytest.mark.parametrize(
+    ("width", "classes"), [(3, ("crane", "dog", "crane")), (4, ("crane", "LABEL_1", "dog", "crane"))]
+)
+def test_gaps_and_repeats_in_the_labels(tmp_path, width, classes):
+    build(tmp_path, transformers.ViTForImageClassification(transformers.ViTConfig(**VISION, num_labels=width)))
+    labels = {"id2label": {0: "crane", 2: "dog", 3: "crane"}, "label2id": {"crane": 3, "dog": 2}}
+    config = tmp_path / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | labels))
+    stage = Transformers(path=tmp_path).build(IMAGES)
+    assert stage.classes == classes and stage.shapes["logits"] == (width,)
 
 
 def test_a_folder_without_a_model_is_named(tmp_path):
