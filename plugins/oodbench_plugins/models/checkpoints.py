@@ -94,7 +94,7 @@ class Restorable(Model):
             own = replace(own, mean=(fmean(own.mean),) * channels, std=(fmean(own.std),) * channels)
             if given.mean is None or given.std is None:
                 warnings.warn(
-                    f"The network reads {channels} channel(s), which its library has no statistics for. The mean is "
+                    f"the network reads {channels} channel(s), which its library has no statistics for. The mean is "
                     f"taken as {own.mean[0]:.3f} and the std as {own.std[0]:.3f}, unless `preprocess` gives them.",
                     stacklevel=2,
                 )

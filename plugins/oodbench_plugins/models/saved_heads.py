@@ -88,5 +88,5 @@ def _sequential(layers: dict[int, nn.Module], name: str, activation: Activation 
             steps[gaps[0]] = ACTIVATIONS[activation]()
     head = nn.Sequential(*steps)
     kinds = ", ".join(type(step).__name__ for step in steps if not isinstance(step, nn.Identity))
-    warnings.warn(f"The checkpoint's head, '{name}', is rebuilt as: {kinds}.", stacklevel=2)
+    warnings.warn(f"the checkpoint's head, '{name}', is rebuilt as: {kinds}.", stacklevel=2)
     return head

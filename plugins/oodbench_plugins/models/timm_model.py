@@ -73,7 +73,7 @@ class Timm(Restorable):
         def implied(network: Any, weights: dict[str, Tensor]) -> dict[str, Any]:
             found = {name: value for name, value in _implied(network, weights).items() if name not in options}
             if found:
-                warnings.warn(f"The tensors of {path.name} call for the args {found}, which are used.", stacklevel=2)
+                warnings.warn(f"the tensors of {path.name} call for the args {found}, which are used.", stacklevel=2)
             options.update(found)
             return found
 
@@ -151,7 +151,7 @@ class PooledTokens(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor:
         tokens = self.model(pixels)
         patches = tokens[:, self.model.num_prefix_tokens :].mean(1)
-        return torch.cat([tokens[:, 0], patches], dim=1) if self.model.has_class_token else patches  # type: ignore[no-any-return]
+        return torch.cat([tokens[:, 0], patches], dim=1) if self.model.has_class_token else patches
 
 
 def recipe_of(config: Any) -> Recipe:
@@ -174,7 +174,7 @@ def stage_of(network: Any, recipe: Recipe, classifies: bool = True) -> Encoder:
         return with_wordnet_ids(Classifier(network, recipe, layers=blocks, channels_last=channels_last))
     if isinstance(network, VisionTransformer) and not network.global_pool:
         warnings.warn(
-            "The network returns every token. Its features are the class token, if it has one, and the mean of the "
+            "the network returns every token. Its features are the class token, if it has one, and the mean of the "
             "patches. For one alone, give `args: {global_pool: token}` or `{global_pool: avg, fc_norm: false}`.",
             stacklevel=2,
         )
