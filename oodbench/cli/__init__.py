@@ -11,7 +11,7 @@ import click
 from oodbench.errors import DISK_FULL, UserError
 from oodbench.progress import say
 
-COMMANDS = ("run", "check", "list", "fetch", "compare", "leaderboard", "export", "detect", "plugin", "cache")
+COMMANDS = ("run", "check", "list", "fetch", "compare", "table", "leaderboard", "export", "detect", "plugin", "cache")
 BAD_INPUT, INTERRUPTED = 2, 130
 
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from oodbench.progress import say
 from oodbench.results.text import printable
 
 _FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -44,14 +45,19 @@ def build(board: Path, out: Path) -> None:
 
 
 @command.command()
-@click.argument("results", type=click.Path(path_type=Path))
+@click.argument("runs", nargs=-1, required=True, type=click.Path(path_type=Path))
 @click.option("--out", type=_FOLDER, default="plots", show_default=True, help="Where to write the files.")
 @click.option("--format", "style", type=click.Choice(["pdf", "svg"]), default="pdf", show_default=True)
 @click.option("--top", type=click.IntRange(1), default=5, show_default=True, help="How many entries get curves.")
-def plot(results: Path, out: Path, style: str, top: int) -> None:
-    """Save a run's charts for a paper."""
-    from oodbench.results.results import Results
-    from oodbench.site.plots import save_plots
+@click.option("--sweep", "key", metavar="KEY", help="Draw only the sweep over this value, such as id.train.cap.")
+@click.option("--metric", default="auroc", show_default=True, help="What a test-set sweep shows.")
+def plot(runs: tuple[Path, ...], out: Path, style: str, top: int, key: str | None, metric: str) -> None:
+    """Save charts for a paper, with a sweep over each value in which runs or entries differ.
 
-    for path in save_plots(Results.load(results), out, style, top):
+    Each of RUNS is a run's folder, or the --out folder of `oodbench run` for its newest run. With --sweep, that folder
+    stands for all its runs on the test sets of the newest.
+    """
+    from oodbench.site.plotting import plot_runs
+
+    for path in plot_runs(runs, out, style, top, key, metric, lambda note: say(f"warning: {note}")):
         click.echo(path)

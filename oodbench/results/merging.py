@@ -5,22 +5,29 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 from oodbench.cache.files import fingerprint
 from oodbench.errors import UserError
 from oodbench.results.ranking import is_whole
 from oodbench.results.results import Entry, Results, SetInfo
+from oodbench.results.storage import load_all
 
 TESTED = ("test", "shifted", "ood")
 ROUNDING = 0.005  # figures closer than this print alike
 
 Version = list[Entry]  # entries of one name that were made in the same way, oldest first
+Free = Callable[[SetInfo], bool]  # whether a set's content may differ between runs
+
+
+def _none(_: SetInfo) -> bool:
+    return False
 
 
 def merge(runs: Iterable[Results]) -> Results:
     """The runs are left as they are. The warnings of the result say what was renamed or replaced."""
-    runs = sorted(runs, key=lambda run: str(run.provenance.get("created", "")))
+    runs = oldest_first(runs)
     if not runs:
         raise UserError("Give at least one run.")
     if len(runs) == 1:
@@ -48,18 +55,38 @@ def merge(runs: Iterable[Results]) -> Results:
     )
 
 
+def oldest_first(runs: Iterable[Results]) -> list[Results]:
+    return sorted(runs, key=lambda run: str(run.provenance.get("created", "")))
+
+
+def runs_at(paths: Iterable[Path], free: Free = _none) -> tuple[list[Results], list[str]]:
+    """The runs at these paths, and a line for each that is left out.
+
+    A folder of runs stands for its newest, and the others on the same data.
+    """
+    runs, left_out = [], []
+    for path in paths:
+        found = load_all(path)
+        for run in found:
+            if difference := data_difference(run, found[-1], free):
+                left_out.append(f"Left out {run.folder}, which is on other data than the newest run: {difference}.")
+            else:
+                runs.append(run)
+    return runs, left_out
+
+
 def run_name(run: Results) -> str:
     return run.folder.absolute().name if run.folder else f"{run.benchmark} of {run.provenance.get('created', '?')}"
 
 
-def require_same_data(runs: Sequence[Results], tested_only: bool = False) -> None:
+def require_same_data(runs: Sequence[Results], free: Free = _none) -> None:
     for place, run in enumerate(runs):
         for earlier in runs[:place]:
-            if found := data_difference(earlier, run, tested_only):
+            if found := data_difference(earlier, run, free):
                 raise UserError(f"These runs are on different data: {found}. Give runs on the same data.")
 
 
-def data_difference(first: Results, second: Results, tested_only: bool = False) -> str | None:
+def data_difference(first: Results, second: Results, free: Free = _none) -> str | None:
     """The first set that differs. A set that is not tested, such as `tuning`, may be absent from one run."""
     names = [str(run.folder or run_name(run)) for run in (first, second)]
     for key, info in (first.sets | second.sets).items():
@@ -67,7 +94,7 @@ def data_difference(first: Results, second: Results, tested_only: bool = False) 
             if info.role in TESTED:
                 having, lacking = names if key in first.sets else reversed(names)
                 return f"{key} is in {having} but not in {lacking}"
-        elif (info.role in TESTED or not tested_only) and _content(first.sets[key]) != _content(second.sets[key]):
+        elif not free(info) and _content(first.sets[key]) != _content(second.sets[key]):
             counts = first.sets[key].count, second.sets[key].count
             if counts[0] != counts[1]:
                 return f"{key} has {counts[0]:,} samples in {names[0]} and {counts[1]:,} in {names[1]}"

@@ -2,26 +2,13 @@
 
 import re
 import shlex
+import unicodedata
 from collections.abc import Mapping
 from typing import Any
 
 from oodbench.cache.files import fingerprint
 from oodbench.progress import plain
-
-_LATEX = {
-    **{mark: f"\\{mark}" for mark in "&%$#_{}"},
-    **{mark: f"{{{mark}}}" for mark in "[]*"},  # at the start of a row, they would be arguments of the \\ before it
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "±": r"$\pm$",
-    "σ": r"$\sigma$",
-    "≈": r"$\approx$",
-    "–": "--",
-}
+from oodbench.results.glyphs import ACCENTS, GLYPHS
 
 
 def printable(text: str) -> str:
@@ -41,7 +28,20 @@ def for_markdown(text: str) -> str:
 
 
 def for_latex(text: str) -> str:
-    return printable(text).translate(str.maketrans(_LATEX))
+    """As ASCII that pdflatex compiles. A character that it has no font for is spelled out, as in `[U+732B]`."""
+    return "".join(map(_latex_character, unicodedata.normalize("NFC", printable(text))))
+
+
+def _latex_character(character: str) -> str:
+    if character in GLYPHS or character.isascii():
+        return GLYPHS.get(character, character)
+    base, *marks = list(unicodedata.normalize("NFD", character))
+    if base.isascii() and base.isalpha() and len(marks) == 1 and marks[0] in ACCENTS:
+        return f"\\{ACCENTS[marks[0]]}{{{base}}}"
+    if (usual := unicodedata.normalize("NFKC", character)) != character:  # such as ², ﬁ and wide letters
+        shift = {"<super>": r"\textsuperscript", "<sub>": r"\textsubscript"}
+        return f"{shift.get(unicodedata.decomposition(character).split()[0], '')}{{{for_latex(usual)}}}"
+    return f"{{[}}U+{ord(character):04X}{{]}}"
 
 
 def slug(text: str) -> str:

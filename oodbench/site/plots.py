@@ -1,6 +1,7 @@
 """A run's charts as PDF or SVG, for a paper."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 import matplotlib as mpl
@@ -10,22 +11,43 @@ from matplotlib.figure import Figure
 from oodbench.errors import UserError
 from oodbench.results.ranking import EntrySummary, RankedEntry, Ranking
 from oodbench.results.results import ID_TEST, Entry, Results, SetInfo
-from oodbench.results.text import digest, printable, slug
+from oodbench.results.sweeps import Sweep
+from oodbench.results.text import digest, slug
 from oodbench.site.curves import BINS, histogram, score_range
-
-# Okabe and Ito's colours, each with a dash of its own, so that curves stay apart without colour.
-_LINES = (("#0072b2", "-"), ("#d55e00", "--"), ("#009e73", ":"), ("#cc79a7", "-."), ("#e69f00", (0, (5, 4))))
+from oodbench.site.plot_style import LINES, STYLE, legible
+from oodbench.site.sweep_plots import sweep_figure, tuning_figures
 
 
 def save_plots(results: Results, folder: Path, format: str = "pdf", top: int = 5) -> list[Path]:
-    """Write the ranking, the heat map and, for each OOD set, the ROC curves and histograms of the `top` entries."""
-    folder.mkdir(parents=True, exist_ok=True)
+    """Write the ranking, the heat map, each tuning sweep, and each OOD set's curves for the `top` entries."""
+    figures = chain(_figures(results, top), tuning_figures(results))
+    return _save(((name, figure, cautions(results)) for name, figure in figures), folder, format)
+
+
+def save_sweeps(sweeps: Sequence[Sweep], metric: str, folder: Path, format: str = "pdf") -> list[Path]:
+    def figures() -> Iterator[tuple[str, Figure, list[str]]]:
+        for sweep in sweeps:
+            runs = [point.run for line in sweep.lines.values() for _, point in line]
+            marks = [mark for run in runs for mark in cautions(run, sweep.key)]
+            yield f"sweep-{slug(sweep.key)}-{digest(sweep.key)[:4]}", sweep_figure(sweep, metric), marks
+
+    return _save(figures(), folder, format)
+
+
+def cautions(results: Results, swept: str | None = None) -> list[str]:
+    """What every chart of a run must say. The value that a sweep sets does not make it partial."""
+    reasons = [reason for reason in results.partial if not reason.startswith(f"--set {swept}=")]
+    return ["Partial run"] * bool(reasons)
+
+
+def _save(figures: Iterable[tuple[str, Figure, list[str]]], folder: Path, format: str) -> list[Path]:
     paths = []
-    # Names are not formulas, and journals want TrueType fonts.
-    with mpl.rc_context({"text.parse_math": False, "pdf.fonttype": 42, "font.size": 9}):
-        for name, figure in _figures(results, top):
-            if results.partial:
-                figure.suptitle("Partial run")
+    with mpl.rc_context(STYLE):
+        for name, figure, marks in figures:
+            if marks:
+                top = figure.get_tightbbox().y1 / figure.get_figheight()
+                figure.text(0.5, top + 0.01, "; ".join(dict.fromkeys(marks)), ha="center", va="bottom", weight="bold")
+            folder.mkdir(parents=True, exist_ok=True)
             paths.append(folder / f"{name}.{format}")
             figure.savefig(paths[-1], bbox_inches="tight")
     return paths
@@ -37,7 +59,7 @@ def _figures(results: Results, top: int) -> Iterator[tuple[str, Figure]]:
         raise UserError("No entry of this run scored every set, so there is nothing to plot.")
     entries = [row.entry for row in ranked]
     several = len({entry.model for entry in entries}) > 1
-    names = [printable(f"{c.postprocessor} ({c.model})" if several else c.postprocessor) for c in entries]
+    names = [legible(f"{c.postprocessor} ({c.model})" if several else c.postprocessor) for c in entries]
     yield "ranking", _ranking(ranked, names)
     yield "heat-map", _heat_map(ranking, entries, names)
     leaders = {
@@ -53,8 +75,8 @@ def _ranking(ranked: Sequence[RankedEntry], names: Sequence[str]) -> Figure:
     figure = Figure((4.5, 0.8 + 0.22 * len(names)))
     axes = figure.subplots()
     means, rows = [row.auroc for row in ranked], range(len(names))
-    axes.hlines(rows, [mean.low for mean in means], [mean.high for mean in means], _LINES[0][0])
-    axes.plot([mean.value for mean in means], rows, "o", color=_LINES[0][0], markersize=4)
+    axes.hlines(rows, [mean.low for mean in means], [mean.high for mean in means], LINES[0][0])
+    axes.plot([mean.value for mean in means], rows, "o", color=LINES[0][0], markersize=4)
     axes.set_yticks(rows, names)
     axes.set(xlabel="Mean AUROC (%), with its 95% interval", ylim=(len(names) - 0.5, -0.5))
     axes.grid(axis="x", alpha=0.3)
@@ -69,14 +91,14 @@ def _heat_map(ranking: Ranking, entries: Sequence[EntrySummary], names: Sequence
     dark = aurocs.min() + 0.6 * np.ptp(aurocs)
     for (row, column), auroc in np.ndenumerate(aurocs):
         axes.text(column, row, f"{auroc:.1f}", ha="center", va="center", color="w" if auroc > dark else "k")
-    axes.set_xticks(range(aurocs.shape[1]), [printable(ood.name) for ood in ranking.sets], rotation=40, ha="right")
+    axes.set_xticks(range(aurocs.shape[1]), [legible(ood.name) for ood in ranking.sets], rotation=40, ha="right")
     axes.set_yticks(range(len(names)), names)
     axes.set_title("AUROC (%)")
     return figure
 
 
 def _title(info: SetInfo, entries: dict[str, Entry]) -> str:
-    return printable(info.name) + " (first seed)" * any(entry.seeded for entry in entries.values())
+    return legible(info.name) + " (first seed)" * any(entry.seeded for entry in entries.values())
 
 
 def _roc(entries: dict[str, Entry], info: SetInfo) -> Figure:
@@ -88,7 +110,7 @@ def _roc(entries: dict[str, Entry], info: SetInfo) -> Figure:
         ids, oods = entry.scores[ID_TEST], entry.scores[info.key]
         ranks = np.unique(np.concatenate([ids, oods]), return_inverse=True)[1]  # roc_curve refuses infinities
         accepted, kept, _ = roc_curve(np.arange(len(ranks)) < len(ids), ranks)
-        colour, dash = _LINES[place % len(_LINES)]
+        colour, dash = LINES[place % len(LINES)]
         lines += axes.plot(100 * accepted, 100 * kept, color=colour, linestyle=dash, linewidth=1.2)
     axes.plot([0, 100], [0, 100], color="grey", linewidth=0.5)
     axes.legend(lines, entries, loc="lower right", frameon=False)
@@ -102,7 +124,7 @@ def _histograms(entries: dict[str, Entry], info: SetInfo) -> Figure:
     for axes, (name, entry) in zip(panels, entries.items(), strict=True):
         sides = entry.scores[ID_TEST], entry.scores[info.key]
         low, high = score_range(sides)
-        for scores, (colour, _), hatch in zip(sides, _LINES, ("", "////"), strict=False):
+        for scores, (colour, _), hatch in zip(sides, LINES, ("", "////"), strict=False):
             shares = np.divide(histogram(scores, low, high), 10)
             axes.stairs(
                 shares,
