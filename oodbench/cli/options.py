@@ -43,6 +43,7 @@ _REQUEST = (
     ),
     overrides,
     click.option("--skip-missing", is_flag=True, help="Run without what is missing; the run is then partial."),
+    click.option("--skip-broken", is_flag=True, help="Run without files that are broken; the run is then partial."),
     plugins,
 )
 

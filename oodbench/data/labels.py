@@ -16,13 +16,13 @@ def one_per_sample(labels: Any) -> tuple[list[Any] | None, dict[str, Any]]:
         return None, {}
     values = labels.tolist() if hasattr(labels, "tolist") else list(labels)
     if not values or not np.ndim(values[0]):
-        return values, {}
+        return values, _negative(values)
     try:
         rows = np.array(values).reshape(len(values), -1)
     except ValueError as error:
         raise DataError("The rows of labels differ in length. Give each a 0 or 1 for every class.") from error
     if rows.shape[1] == 1:
-        return rows.ravel().tolist(), {}
+        return one_per_sample(rows.ravel())
     if rows.dtype.kind not in "biuf" or (np.abs(rows) > 1).any():
         raise DataError("Labels must be one class name or number per sample, or a row with a 0 or 1 for every class.")
     rows = rows.astype(np.float32)
@@ -31,6 +31,15 @@ def one_per_sample(labels: Any) -> tuple[list[Any] | None, dict[str, Any]]:
     if (one_above_half | (one_peak & (np.abs(rows.sum(1) - 1) < ROUNDING))).all():
         return np.nan_to_num(rows).argmax(1).tolist(), {}
     return None, {"label_rows": rows}
+
+
+def _negative(values: list[Any]) -> dict[str, Any]:
+    """A negative label marks an outlier, where a blank one only says that the class is not known."""
+    try:
+        marks = {value for value in set(values) if not isinstance(value, str | bytes | None) and value < 0}
+    except TypeError as error:
+        raise DataError("Some labels are rows of values, and others are not. Give them all in one form.") from error
+    return {"negative_label": np.array([value in marks for value in values])} if marks else {}
 
 
 def class_name(value: Any) -> str:

@@ -14,8 +14,10 @@ from numpy.typing import ArrayLike, NDArray
 
 from oodbench.cache.digests import mix
 from oodbench.cache.files import StrPath
+from oodbench.data.depth import Range
+from oodbench.data.image_files import Encoded, Files
 from oodbench.data.labels import class_name, one_per_sample
-from oodbench.data.sources import Arrays, Files, Joined, Pixels, Rows, Source, Texts, in_words
+from oodbench.data.sources import Arrays, Joined, Pixels, Rows, Source, Texts, in_words
 from oodbench.errors import DataError, suggest
 
 Labels = Sequence[Any] | NDArray[Any] | None
@@ -47,10 +49,18 @@ class Bags(Source):
         places = np.arange(len(flat)) - np.repeat(offsets[:-1], np.diff(offsets))
         return np.asarray(np.add.reduceat(mix(self.instances.take(used).digests[positions], places), offsets[:-1]))
 
+    def faults(self, rows: Rows) -> dict[int, str]:
+        flat, offsets = spans(self.offsets, rows)
+        inner = self.instances.rows[self.members[flat]]
+        faults = self.instances.source.faults(np.unique(inner))
+        places = np.flatnonzero(np.isin(inner, list(faults)))
+        bags = rows[np.searchsorted(offsets, places, side="right") - 1]
+        return {bag: faults[row] for bag, row in zip(bags.tolist(), inner[places].tolist(), strict=True)}
+
 
 @dataclass(frozen=True, eq=False)
 class Samples:
-    """Make these with `from_files`, `from_images`, `from_texts`, `from_outputs`, `from_bags` or `from_source`.
+    """Make these with one of the `from_` methods.
 
     `labels` may be class names, numbers or one-hot rows; None, "" and negative numbers mean unlabelled. Multi-hot
     rows give no sample a class, and are kept as the extra `label_rows`.
@@ -83,15 +93,36 @@ class Samples:
 
     @classmethod
     def from_files(
-        cls, paths: Sequence[StrPath], labels: Labels = None, ids: Sequence[str] | None = None, **extras: Any
+        cls,
+        paths: Sequence[StrPath],
+        labels: Labels = None,
+        ids: Sequence[str] | None = None,
+        pixel_range: Range | None = None,
+        **extras: Any,
     ) -> Samples:
-        """Image files. The ids default to the paths below their common folder."""
-        source = Files(paths)
+        """Image files. The ids default to the paths below their common folder.
+
+        `pixel_range` is black and white in files of more than 8 bits; by default, what all the files bear out.
+        """
+        source = Files(paths, pixel_range)
         if ids is None:
             ends = [min(source.paths, default=""), max(source.paths, default="")]
             start = os.path.commonprefix(ends).rfind(os.sep) + 1  # noqa: RUF071 (cut back to a whole folder)
             ids = [path[start:].replace(os.sep, "/") for path in source.paths]
         return cls.from_source(source, ids, labels, **extras)
+
+    @classmethod
+    def from_encoded(
+        cls,
+        images: Any,
+        labels: Labels = None,
+        origin: Sequence[StrPath] = (),
+        name: str = "images",
+        pixel_range: Range | None = None,
+        **extras: Any,
+    ) -> Samples:
+        """The bytes of image files, or anything indexed like a list of them: all that `origin` holds under `name`."""
+        return cls.from_source(Encoded(images, origin, name, pixel_range), np.arange(len(images)), labels, **extras)
 
     @classmethod
     def from_images(cls, images: Any, labels: Labels = None, origin: Sequence[StrPath] = (), **extras: Any) -> Samples:
@@ -230,10 +261,7 @@ class Samples:
 def _encode(values: list[Any] | None, count: int) -> tuple[Rows, tuple[str, ...]]:
     if values is None:
         return np.full(count, -1), ()
-    try:
-        names = {value: class_name(value) for value in set(values)}
-    except TypeError as error:
-        raise DataError("Some labels are rows of values, and others are not. Give them all in one form.") from error
+    names = {value: class_name(value) for value in set(values)}
     classes = class_order(name for name in names.values() if name)
     positions = {name: position for position, name in enumerate(classes)}
     codes = {value: positions.get(name, -1) for value, name in names.items()}

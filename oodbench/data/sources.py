@@ -1,6 +1,7 @@
 """Where the content of samples lives."""
 
-import os
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, reduce
 from typing import Any
@@ -10,9 +11,8 @@ import xxhash
 from numpy.typing import NDArray
 from PIL import Image
 
-from oodbench.cache.digests import digest_files, digest_rows, mix
-from oodbench.cache.files import StrPath, checksum, stamp
-from oodbench.data.images import read_image
+from oodbench.cache.digests import digest_rows, mix
+from oodbench.cache.files import StrPath, stamp
 from oodbench.errors import DataError
 
 Rows = NDArray[np.int64]
@@ -36,6 +36,13 @@ class Source:
 
     def column(self, name: str, rows: Rows) -> NDArray[Any]:
         raise NotImplementedError
+
+    def conform(self, earlier: Sequence[Source]) -> None:
+        """Optional: come to read as the sources of the run's earlier sets do, or raise DataError. ID sets are first."""
+
+    def faults(self, rows: Rows) -> dict[int, str]:
+        """Optional: why each of these rows that cannot be read is broken. It may have to read them all."""
+        return {}
 
 
 def in_words(shapes: Mapping[str, tuple[int, ...]], kind: str, bags: bool = False) -> str:
@@ -62,24 +69,6 @@ class Texts(Source):
         return str(self.texts[row])  # a tokenizer may refuse NumPy's strings
 
 
-class Files(Source):
-    kind = "images"
-
-    def __init__(self, paths: Sequence[StrPath]) -> None:
-        self.paths = [os.fspath(path) for path in paths]
-        self._digests = np.zeros(len(paths), np.uint64)
-
-    def digests(self, rows: Rows) -> NDArray[np.uint64]:
-        self._digests[rows] = digest_files([self.paths[row] for row in rows.tolist()])
-        return self._digests[rows]
-
-    def read(self, row: int) -> Image.Image:
-        image = read_image(path := self.paths[row])
-        if self._digests[row] not in (0, int(checksum(path), 16)):
-            raise _changed(path)
-        return image
-
-
 class Arrays(Source):
     def __init__(self, arrays: Mapping[str, Any], origin: Sequence[StrPath]) -> None:
         self.arrays, self.origin = dict(sorted(arrays.items())), origin
@@ -94,10 +83,17 @@ class Arrays(Source):
     def digests(self, rows: Rows) -> NDArray[np.uint64]:
         return self._digests[rows]
 
+    def faults(self, rows: Rows) -> dict[int, str]:
+        try:
+            self.digests(rows)
+        except DataError as error:
+            return dict.fromkeys(rows.tolist(), str(error))
+        return {}
+
     def column(self, name: str, rows: Rows | int) -> NDArray[Any]:
         values = np.asarray(self.arrays[name][rows])
         for path in (path for path, seen in self._stamps.items() if stamp(path) != seen):
-            raise _changed(path)
+            raise changed(path)
         return values
 
 
@@ -118,7 +114,7 @@ class Pixels(Arrays):
         return Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
 
 
-def _changed(path: StrPath) -> DataError:
+def changed(path: StrPath) -> DataError:
     """Outputs of the new content would be stored under the digest of the old."""
     return DataError(f"{path} changed during the run. Run again: finished work is kept.")
 
@@ -149,6 +145,14 @@ class Joined(Source):
 
     def column(self, name: str, rows: Rows) -> NDArray[Any]:
         return self._gather(rows, lambda source, own_rows: source.column(name, own_rows))
+
+    def faults(self, rows: Rows) -> dict[int, str]:
+        found, rising = {}, np.sort(rows)
+        pieces = np.split(rising, np.searchsorted(rising, self.starts[1:-1]))
+        for (source, own_rows), start, piece in zip(self.parts, self.starts, pieces, strict=False):
+            if len(piece) and (faults := source.faults(own := own_rows[piece - start])):
+                found |= {row: faults[at] for row, at in zip(piece.tolist(), own.tolist(), strict=True) if at in faults}
+        return found
 
     def read(self, row: int) -> Any:
         part = int(np.searchsorted(self.starts, row, side="right")) - 1

@@ -15,6 +15,7 @@ from oodbench.contract.plugins import Model
 from oodbench.data.samples import Samples
 from oodbench.data.selection import select
 from oodbench.engine.overlaps import TESTED, drop_shared, find_overlaps
+from oodbench.engine.screening import listing, sources_of, without_broken, without_outliers
 from oodbench.errors import FAILURES, DataError, MissingError, UserError, explain
 from oodbench.spec.spec import SetSpec, Spec
 
@@ -27,6 +28,13 @@ class Plan:
     sets: dict[str, Samples] = field(default_factory=dict)  # those that are there, by key
     missing: dict[str, MissingError] = field(default_factory=dict)  # by a set's key, or "models.NAME"
     warnings: list[str] = field(default_factory=list)
+    broken: dict[str, list[str]] = field(default_factory=dict)  # what is wrong with the files that a set was cleared of
+
+    @property
+    def partial(self) -> list[str]:
+        """Why the sets are less than the spec asks for."""
+        cleared = [f"{key} is without {len(faults):,} broken file(s)" for key, faults in self.broken.items()]
+        return [*(f"{key} is missing" for key in self.missing), *cleared]
 
     @property
     def scored(self) -> list[str]:
@@ -61,6 +69,24 @@ class Plan:
         own = (w for w in caught or () if w.category is UserWarning and not is_library_file(w.filename))
         self.warn(*(f"{key}: {warning.message}" for warning in own))
 
+    def clear(self, key: str, samples: Samples) -> Samples:
+        """A set without its broken files. It reads every one, unless the cache knows them."""
+        whole, faults = without_broken(samples)
+        if faults:
+            self.broken[key] = [*self.broken.get(key, ()), *faults]
+        if not len(whole):
+            raise DataError(f"{key}: {faults[0]}") if len(faults) == 1 else listing(self.broken, "Nothing is left.")
+        return whole
+
+    def settle_broken(self, skip_broken: bool, known: bool = False) -> None:
+        """Leave out all broken files, or else list them all, if one is `known` or was met in opening the sets."""
+        if skip_broken or known or self.broken:
+            self.sets = {key: self.clear(key, samples) for key, samples in self.sets.items()}
+        if self.broken and not skip_broken:
+            step = "" if self.spec.exporting else "Add --skip-broken to run without them; the run is then partial."
+            raise listing(self.broken, step)
+        self.warn(*(f"{key}: left out: {fault}" for key, faults in self.broken.items() for fault in faults))
+
     def refuse_missing(self, skip_missing: bool) -> None:
         if self.missing and not (skip_missing and self.runnable):
             head = f"{len(self.missing)} missing (the data root is {self.spec.data_root}; see --data-root):"
@@ -76,7 +102,7 @@ def make_plan(spec: Spec, limit: int | None = None) -> Plan:
         for key, entry in spec.sets.items():
             try:
                 with plan.noting_warnings(key):
-                    plan.sets[key] = _open(entry, spec, limit)
+                    plan.sets[key] = _digested(plan, key, _open(entry, spec, limit, plan.sets))
             except MissingError as error:
                 plan.missing[key] = error
             advance(1)
@@ -90,12 +116,35 @@ def make_plan(spec: Spec, limit: int | None = None) -> Plan:
     return plan
 
 
-def _open(entry: SetSpec, spec: Spec, limit: int | None) -> Samples:
-    try:
-        samples = select(entry.dataset.open(spec.data_root), None, None, limit, seed=0)
+def _open(entry: SetSpec, spec: Spec, limit: int | None, earlier: Mapping[str, Samples]) -> Samples:
+    with _blaming(entry, spec):
+        samples = entry.dataset.open(spec.data_root)
+        samples = select(without_outliers(samples) if entry.key.startswith("id.") else samples, None, None, limit, 0)
         if not len(samples):
             raise DataError("it holds no samples. Check its path, `classes` and `part`.")
-        samples.read_digests()
+        others = [source for each in earlier.values() for source in sources_of(each)]
+        for source in sources_of(samples):
+            source.conform(others)
+    return samples
+
+
+def _digested(plan: Plan, key: str, samples: Samples) -> Samples:
+    try:
+        with _blaming(plan.spec.sets[key], plan.spec):
+            samples.read_digests()
+    except MissingError:
+        raise
+    except DataError:
+        if (whole := plan.clear(key, samples)) is samples:
+            raise
+        return _digested(plan, key, whole)
+    return samples
+
+
+@contextmanager
+def _blaming(entry: SetSpec, spec: Spec) -> Iterator[None]:
+    try:
+        yield
     except MissingError:
         raise
     except UserError as error:
@@ -108,7 +157,6 @@ def _open(entry: SetSpec, spec: Spec, limit: int | None) -> Samples:
         raise DataError(
             f"{entry.key}: the data set {spec.registry.blame(entry.dataset)} failed: {explain(error)}"
         ) from error
-    return samples
 
 
 def _refuse_mixed(sets: Mapping[str, Samples], spec: Spec) -> None:

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 from oodbench.cache.dependencies import recording
 from oodbench.cache.files import StrPath
 from oodbench.cache.store import Cache
+from oodbench.errors import UserError
+from oodbench.progress import say
 
 if TYPE_CHECKING:
     from oodbench.engine.context import Context
@@ -31,6 +33,7 @@ class Request:
     overrides: Sequence[str] = ()
     skip_missing: bool = False
     plugins: Sequence[StrPath] = ()
+    skip_broken: bool = False
 
     def __post_init__(self) -> None:
         names = ",".join([self.only] if isinstance(self.only, str) else self.only).split(",")
@@ -48,7 +51,16 @@ class Request:
         with recording({}):
             spec = spec or self.load()
             # Only now, so that a mistake in the spec is reported without waiting for torch.
+            from oodbench.data.images import BrokenImage
             from oodbench.engine.context import Context
 
             with Cache(self.cache_dir).opened() as cache, (context := Context(self, spec, cache)).hardware.seeded(0):
-                yield context
+                context.plan.settle_broken(self.skip_broken)
+                try:
+                    yield context
+                except UserError as error:
+                    # Images are decoded late. The first broken one is the cue to look for the rest.
+                    if isinstance(error, BrokenImage) or isinstance(error.__cause__, BrokenImage):
+                        say(f"{error} Looking for others.")
+                        context.plan.settle_broken(False, known=True)
+                    raise

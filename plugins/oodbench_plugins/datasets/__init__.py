@@ -6,6 +6,7 @@ CLASSES = {
     "imglist": "imglist:ImageList",
     "arrays": "arrays:ImageArrays",
     "features": "arrays:Features",
+    "table": "table:Table",
     # Published data sets
     "digits": "digits:Digits",
     "mnist": "mnist:MNIST",
@@ -18,6 +19,7 @@ CLASSES = {
     "places365": "places365:Places365",
     "pcam": "pcam:PCAM",
     "imagenet": "imagenet:ImageNet",
+    "tiny-imagenet": "tiny_imagenet:TinyImageNet",
     "inaturalist": "mos:INaturalist",
     "sun": "mos:SUN",
     "places": "mos:Places",
@@ -27,5 +29,7 @@ CLASSES = {
     # Bags
     "bags": "bags:Bags",
     "slides": "slides:Slides",
+    # Made up
     "distorted": "distorted:Distorted",
+    "noise": "noise:Noise",
 }

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.random import RandomState  # unlike Generator, its streams are frozen across NumPy's releases
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, ImageOps
 from pydantic import PositiveFloat, PositiveInt
 from scipy import ndimage
 
@@ -22,14 +22,16 @@ HAEMATOXYLIN, EOSIN = (0.65, 0.70, 0.29), (0.07, 0.99, 0.11)
 
 
 class Distorted(Dataset):
-    """Another data set's images with shuffled tiles, a warp, a change of stain, blur or noise, in that order."""
+    """Another data set's images, resized, with shuffled tiles, a warp, another stain, blur or noise, or inverted."""
 
     of: Dataset
+    resize: PositiveInt | None = None  # resize the shorter side to this, and keep the central square
     tiles: PositiveInt | None = None  # cut into so many tiles a side, and shuffle them
     warp: PositiveFloat | None = None  # the standard deviation of a smooth displacement, in pixels
     stain: PositiveFloat | None = None  # multiplies the haematoxylin of an H&E image, and divides its eosin
     blur: PositiveFloat | None = None  # the standard deviation of a Gaussian, in pixels
     noise: PositiveFloat | None = None  # its standard deviation, on a scale of 0 to 1
+    invert: bool = False  # black becomes white
 
     watches_files = True
 
@@ -59,14 +61,25 @@ class Distortion(Source):
     def digests(self, rows: NDArray[np.int64]) -> NDArray[np.uint64]:
         return mix(self.original.digests(rows), zlib.crc32(repr((self.strengths, self.seed)).encode()))
 
+    def faults(self, rows: NDArray[np.int64]) -> dict[int, str]:
+        return self.original.faults(rows)
+
     def read(self, row: int) -> Image.Image:
-        image = np.atleast_3d(np.asarray(self.original.read(row)))
+        image = np.atleast_3d(np.asarray(original := self.original.read(row)))
         # Seeded by content, as the digest is, so that an image is distorted alike wherever it stands.
         rng, pixels = RandomState([zlib.crc32(image.tobytes()), self.seed % 2**32]), image / 255
         for name, strength in self.strengths.items():
             pixels = DISTORTIONS[name](pixels, strength, rng)
         image = np.rint(pixels.clip(0, 1) * 255).astype(np.uint8)
-        return Image.fromarray(image[..., 0] if image.shape[2] == 1 else image)
+        distorted = Image.fromarray(image[..., 0] if image.shape[2] == 1 else image)
+        distorted.info = original.info
+        return distorted
+
+
+def _resize(pixels: Pixels, strength: float, _rng: RandomState) -> Pixels:
+    planes = (Image.fromarray(plane.astype(np.float32)) for plane in np.moveaxis(pixels, 2, 0))
+    size = int(strength), int(strength)
+    return np.dstack([np.asarray(ImageOps.fit(plane, size, Image.Resampling.BILINEAR), np.float64) for plane in planes])
 
 
 def _tiles(pixels: Pixels, strength: float, rng: RandomState) -> Pixels:
@@ -102,4 +115,17 @@ def _noise(pixels: Pixels, strength: float, rng: RandomState) -> Pixels:
     return pixels + rng.normal(0, strength, pixels.shape)
 
 
-DISTORTIONS = {"tiles": _tiles, "warp": _warp, "stain": _stain, "blur": _blur, "noise": _noise}
+def _invert(pixels: Pixels, _strength: float, _rng: RandomState) -> Pixels:
+    return 1 - pixels
+
+
+# In the order in which they are applied.
+DISTORTIONS = {
+    "resize": _resize,
+    "tiles": _tiles,
+    "warp": _warp,
+    "stain": _stain,
+    "blur": _blur,
+    "noise": _noise,
+    "invert": _invert,
+}

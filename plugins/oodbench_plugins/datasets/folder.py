@@ -20,6 +20,7 @@ class Folder(Dataset):
     """Images in a folder, flat or in class folders."""
 
     path: Path
+    pixel_range: tuple[float, float] | None = None  # black and white of images with more than 8 bits
 
     watches_files = True
 
@@ -28,10 +29,10 @@ class Folder(Dataset):
             raise DataError(f"{self.path} is a file, not a folder. If it is an archive, unpack it first.")
         if not self.path.exists():
             raise MissingError("A folder of images", self.path, "Correct `path`, which starts at the spec's folder.")
-        return read_folder(self.path)
+        return read_folder(self.path, self.pixel_range)
 
 
-def read_folder(folder: Path) -> Samples:
+def read_folder(folder: Path, pixel_range: tuple[float, float] | None = None) -> Samples:
     """Every image below a folder. Its class is the first folder on the way to it, wrappers such as `images/` aside."""
     listing = _list_images(folder)
     wrappers = _count_wrappers(listing, folder.name)
@@ -43,7 +44,7 @@ def read_folder(folder: Path) -> Samples:
         paths += [start + name for name in names]
         ids += [short_start + name for name in names]
         labels += [_class_name(route[wrappers]) if route[wrappers:] else ""] * len(names)
-    return Samples.from_files(paths, labels, ids)
+    return Samples.from_files(paths, labels, ids, pixel_range)
 
 
 def _class_name(folder_name: str) -> str:

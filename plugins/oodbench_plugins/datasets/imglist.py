@@ -16,6 +16,7 @@ class ImageList(Dataset):
 
     path: Path
     root: Path | None = None  # where the list's paths start; by default its own folder
+    pixel_range: tuple[float, float] | None = None  # black and white of images with more than 8 bits
 
     watches_files = True
     unwatched = ("root",)
@@ -28,18 +29,25 @@ class ImageList(Dataset):
         if not any(os.path.exists(os.path.join(folder, name)) for name in names):
             what = f"All {len(names):,} images of {self.path.name}, such as this one"
             raise MissingError(what, first, "Set `root` to the folder where the list's paths start.")
-        return listed_images(folder, names, labels)
+        return listed_images(folder, names, labels, self.pixel_range)
 
 
-def listed_images(folder: Path, names: Sequence[str], labels: Sequence[int | str]) -> Samples:
+def listed_images(
+    folder: Path, names: Sequence[str], labels: Sequence[int | str], pixel_range: tuple[float, float] | None = None
+) -> Samples:
     start = os.path.join(folder, "")
-    return Samples.from_files([name if os.path.isabs(name) else start + name for name in names], labels, names)
+    paths = [name if os.path.isabs(name) else start + name for name in names]
+    return Samples.from_files(paths, labels, names, pixel_range)
 
 
 def read_lines(path: Path) -> list[str]:
     """The lines of a text file, stripped. Blank ones are kept, so that a position gives a line number."""
+    return [line.strip() for line in read_text(path).split("\n")]
+
+
+def read_text(path: Path) -> str:
     try:
-        return [line.strip() for line in path.read_text(encoding="utf-8-sig").split("\n")]
+        return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise DataError(f"{path} is not UTF-8 text. Save it again with that encoding.") from error
     except OSError as error:
