@@ -132,16 +132,20 @@ class Trace:
         for name in fitting:
             gave = self.linear[name][1]
             if _close(gave.sigmoid(), values):
-                return HeadLocation(key, (name,), scale=1.0, form="probabilities")
+                return HeadLocation(key, (name,), scale=1.0, form="sigmoids")
             if scale := _scale(gave, values, form):
                 return HeadLocation(key, (name,), scale=scale, form=form if not _close(gave, values) else "logits")
-        location = HeadLocation(key, tuple(fitting[:1]), form=form if width > 1 else "logits")
+        location = HeadLocation(key, tuple(fitting[:1]), form="logits" if form == "sigmoids" else form)
         if len(fitting) > 1 and _close((self.linear[fitting[0]][1] + self.linear[fitting[1]][1]) / 2, values):
             return replace(location, layers=(fitting[1], fitting[0]))
         if fitting or (named and self.shapes[named][1].numel() == values.numel()):
             return replace(location, layers=tuple(fitting[:1] or names))
         if named or not (width == classes or location.form != "logits" or self._has_class_vectors(width)):
             return None
+        return self._before_head(location, width)
+
+    def _before_head(self, location: HeadLocation, width: int) -> HeadLocation:
+        """Under a head that is not linear, the features are the last rows of another width than the logits."""
         for name, (read, gave) in reversed(self.shapes.items()):
             if name and len(gave) in (2, 4) and gave[1] != width:
                 return replace(location, layers=(name,), side="output")

@@ -25,7 +25,10 @@ def pixel_std(dataset: Any, examples: Iterable[Tensor]) -> list[float] | None:
 
 
 def _parts(value: Any) -> Iterator[Any]:
+    """A data set, those that it wraps, and their transforms."""
     yield value
-    inner = [getattr(value, name, None) for name in ("dataset", "transform", "transforms")]
-    for part in (part for each in inner for part in (each if isinstance(each, list) and each is inner[2] else [each])):
-        yield from () if part is None or isinstance(part, list) else _parts(part)
+    transforms = getattr(value, "transforms", None)
+    inner = [getattr(value, "dataset", None), getattr(value, "transform", None)]
+    for part in inner + (transforms if isinstance(transforms, list) else [transforms]):
+        if part is not None:
+            yield from _parts(part)

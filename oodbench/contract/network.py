@@ -16,7 +16,7 @@ from oodbench.contract.batch import Batch
 from oodbench.contract.linalg import product
 from oodbench.errors import DataError, Skip, UserError
 
-LogitForm = Literal["logits", "probabilities", "log-probabilities"]
+LogitForm = Literal["logits", "probabilities", "log-probabilities", "sigmoids"]
 
 
 @dataclass(frozen=True)

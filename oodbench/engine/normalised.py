@@ -28,7 +28,7 @@ def require_logits(outputs: ModelOutputs, fitted: Postprocessor) -> None:
     before = fitted.score(batch.replace(logits=read))
     if not reads:
         return
-    if form == "probabilities":
+    if form != "log-probabilities":
         raise Skip("needs logits, and the model's stage gives probabilities in their place")
     after = fitted.score(batch.replace(logits=logits + 1))
     ids = outputs.plan.sets["id.test"].ids[:count]

@@ -62,7 +62,8 @@ def column_orders(known: Sequence[str] | None, width: int, sets: Sequence[Sample
     lists = [names for names in (*(samples.classes for samples in sets), every, present) if len(names) == width]
     for names in [names for names in lists if set(present) <= set(names) and not (numbered and orders)][:1]:
         own = {"in the data set's order": names} if numbered or names != class_order(names) else {}
-        for words, order in (own or {words: sorted(names, key=key) for words, key in ORDERS.items()}).items():
+        usual = {words: tuple(sorted(names, key=key)) for words, key in ORDERS.items()}
+        for words, order in (own or usual).items():
             columns = {name: column for column, name in enumerate(order)}
             if all(any(other[name] != columns[name] for name in present) for other in orders.values()):
                 orders[words] = columns
