@@ -17,6 +17,7 @@ from .cache.dependencies import watch as watch
 from .cache.digests import digest_files as digest_files, digest_rows as digest_rows, mix as mix
 from .contract.batch import Batch as Batch
 from .contract.linalg import product as product
+from .contract.metric import Metric as Metric, Scored as Scored
 from .contract.neighbours import Neighbours as Neighbours
 from .contract.network import Head as Head, Network as Network, Stage as Stage, Task as Task
 from .contract.outputs import Outputs as Outputs

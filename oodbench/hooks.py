@@ -28,6 +28,12 @@ def oodbench_models() -> Mapping[str, type | str]:
 
 
 @hookspec
+def oodbench_metrics() -> Mapping[str, type | str]:
+    """Subclasses of Metric."""
+    raise NotImplementedError
+
+
+@hookspec
 def oodbench_networks() -> Mapping[str, Callable[..., object] | str]:
     """Subclasses of torch.nn.Module, or functions that return one. A --plugin file offers its own without this hook."""
     raise NotImplementedError

@@ -1,6 +1,7 @@
 """The five detection metrics, in percent and exact under ties. A higher score means in-distribution (ID)."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -14,7 +15,7 @@ _DETECTION = {
     "fpr95_in": "FPR95-in",
     "fpr95_out": "FPR95-out",
 }
-# Every metric that results can hold, with its name for people.
+# The metrics that need no plugin, with their names for people.
 LABELS = {
     **_DETECTION,
     **{f"full_spectrum_{name}": f"Full-spectrum {label}" for name, label in _DETECTION.items()},
@@ -22,9 +23,22 @@ LABELS = {
 }
 
 
-def direction(metric: str) -> int:
-    """1 if a higher figure is better, -1 if a lower one is."""
+@dataclass(frozen=True)
+class MetricInfo:
+    """All that results keep of a metric, so that they open without its plugin."""
+
+    label: str
+    direction: Literal[1, -1]  # 1 if a higher figure is better
+    per_set: bool = True  # if not, it is of id.test alone, and has the same figure under every OOD set
+
+
+def direction(metric: str) -> Literal[1, -1]:
+    """Of a standard metric."""
     return -1 if "fpr95" in metric else 1
+
+
+STANDARD = {name: MetricInfo(label, direction(name)) for name, label in LABELS.items()}
+NAME = r"^\w[\w-]*$"  # of any metric
 
 
 def auroc(id_scores: ArrayLike, ood_scores: ArrayLike) -> float:

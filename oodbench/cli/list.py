@@ -15,11 +15,11 @@ from oodbench.progress import plain, say
 
 
 @click.command("list")
-@click.argument("kind", type=click.Choice(["postprocessors", "datasets", "models", "benchmarks"]))
+@click.argument("kind", type=click.Choice(["postprocessors", "datasets", "models", "metrics", "benchmarks"]))
 @options.plugins
 @click.option("--format", "form", type=click.Choice(["table", "json", "markdown"]), default="table")
 def command(kind: str, plugins: tuple[str, ...], form: str) -> None:
-    """List the installed postprocessors, datasets, models or benchmarks."""
+    """List the installed postprocessors, datasets, models, metrics or benchmarks."""
     from oodbench.spec.catalogue import shipped_specs
     from oodbench.spec.describe import describe
     from oodbench.spec.registry import Registry

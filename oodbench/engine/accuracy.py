@@ -3,11 +3,11 @@
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
 from oodbench.engine.outputs import ModelOutputs
 from oodbench.engine.scoring import predictions
 from oodbench.errors import UserError
-from oodbench.inference.labels import BY_NAME
 
 ADVICE = "Check the order of the classes and the preprocessing."
 EVIDENCE = 512  # samples that decide between orders
@@ -36,17 +36,14 @@ def choose_order(outputs: ModelOutputs) -> None:
     outputs.plan.warn(f"{name}: the classes are taken in order {words}, since {found}. `classes` sets the order.")
 
 
-def id_accuracy(outputs: ModelOutputs) -> tuple[float | None, list[str]]:
+def id_accuracy(outputs: ModelOutputs, predicted: NDArray[np.int32] | None) -> tuple[float | None, list[str]]:
     """Percent, on the labelled samples of `id.test`, and any warnings. It is the model's own, whatever the method."""
     samples, name, expected = outputs.plan.sets["id.test"], outputs.spec.name, outputs.spec.expected_accuracy
-    if not (outputs.predicts and (classes := samples.classes_present)):
+    if predicted is None or not (classes := samples.classes_present):
         return None, []
     if not outputs.columns:
         unmatched = f"{name}: no ID accuracy, since classes such as '{classes[0]}' match no output."
         return None, [f"{unmatched} Give the model `classes`, in the order of its logits."]
-    predicted = predictions(outputs.on("id.test"))
-    if outputs.class_names and outputs.orders.keys() == {BY_NAME}:  # a name may stand for several columns
-        predicted = np.array([outputs.columns[name] for name in outputs.class_names])[predicted]
     right = predicted == samples.labels_in(outputs.columns)
     accuracy, warnings = 100 * float(right[samples.labels >= 0].mean()), []
     if unknown := [label for label in classes if label not in outputs.columns]:

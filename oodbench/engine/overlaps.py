@@ -8,11 +8,10 @@ from numpy.typing import NDArray
 
 from oodbench.data.samples import Samples
 from oodbench.errors import DataError
+from oodbench.results.overlap import STRAY_SHARE, TESTED, Overlap, is_leak
 from oodbench.spec.spec import Spec
 
-TESTED = ("test", "shifted", "ood")
-# Public test sets hold a few duplicates of their validation images. More than this share is a wrong split.
-STRAY_SHARE = 0.01
+__all__ = ["TESTED", "drop_shared", "find_overlaps", "overlaps_of"]
 
 
 def drop_shared(spec: Spec, sets: dict[str, Samples]) -> list[str]:
@@ -28,8 +27,12 @@ def drop_shared(spec: Spec, sets: dict[str, Samples]) -> list[str]:
 
 
 def find_overlaps(spec: Spec, sets: Mapping[str, Samples]) -> list[str]:
-    """A warning for each overlap. One that would let test data steer a choice, or void a threshold, is an error."""
-    warnings, faults = list[str](), list[str]()
+    return list(overlaps_of(spec, sets).values())
+
+
+def overlaps_of(spec: Spec, sets: Mapping[str, Samples]) -> dict[Overlap, str]:
+    """Each with its warning. One that would let test data steer a choice, or void a threshold, is an error."""
+    warnings, faults = dict[Overlap, str](), list[str]()
     for first, second in combinations(sets, 2):
         roles, one, other = {spec.sets[first].role, spec.sets[second].role}, sets[first], sets[second]
         across = len(roles.intersection(TESTED)) == 1 and not roles <= set(TESTED)
@@ -44,8 +47,9 @@ def find_overlaps(spec: Spec, sets: Mapping[str, Samples]) -> list[str]:
             noun = "instances" if inside else "samples"
             steers = "tuning" in sets and across and "val" in roles and len(shared) > STRAY_SHARE * len(small)
             refused = voids or steers or ("tuning" in roles and (across or "val" in roles))
-            message = f"{first} and {second} share {len(shared):,} identical {noun}, such as '{shared[0]}'."
-            (faults if refused else warnings).append(message)
+            overlap = Overlap(first, second, len(shared), noun, is_leak(roles, len(shared), len(small)))
+            warnings[overlap] = f"{overlap}, such as '{shared[0]}'."
+            faults += [warnings[overlap]] * refused
     if faults:
         step = "These sets must be disjoint, or the figures would not hold for new data. `part` cuts a set into pieces."
         raise DataError("\n".join([*faults, step]))

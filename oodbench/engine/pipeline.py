@@ -12,6 +12,7 @@ from oodbench.engine.evaluation import Evaluation
 from oodbench.engine.jobs import EXTRACT, SCORING, TRAIN, Job
 from oodbench.engine.normalised import require_logits
 from oodbench.engine.outputs import ModelOutputs
+from oodbench.engine.predictions import id_arrays, predictions_by_set
 from oodbench.engine.provenance import as_json, origin, results_of
 from oodbench.errors import FAILURES, BrokenPlugin, Skip, ends_run, explain
 from oodbench.inference.model import BuiltModel
@@ -50,7 +51,7 @@ def pipeline(context: Context, job: Job, then: Callable[[Evaluation], None] = la
         context.release(model, seed)
     results = results_of(context, entries)
     if not job.shared:
-        measure(results)
+        measure(results, further={name: each.metric for name, each in spec.metrics.items() if each.metric})
     return results
 
 
@@ -86,13 +87,16 @@ def _entry(spec: Spec, model: ModelSpec, method: MethodSpec, seed: int) -> Entry
 
 
 def _describe(outputs: ModelOutputs, entries: Sequence[Entry]) -> None:
-    plan, (accuracy, warnings) = outputs.plan, id_accuracy(outputs)
+    plan, predictions = outputs.plan, predictions_by_set(outputs)
+    arrays = id_arrays(outputs, predictions)
+    accuracy, warnings = id_accuracy(outputs, predictions.get("id.test"))
     plan.warn(*warnings)
     model = origin(outputs.model.plugin, plan.spec) | {"spec": as_json(outputs.spec.raw, plan.spec)}
     weights, methods = digest_weights(outputs.model.stages)[:32], {each.name: each for each in outputs.spec.methods}
     for entry in entries:
         method = origin(methods[entry.postprocessor].method, plan.spec)
         entry.id_accuracy, entry.provenance = accuracy, {"model": model, "weights": weights, "postprocessor": method}
+        entry.predictions, entry.arrays = predictions, arrays
 
 
 @contextmanager

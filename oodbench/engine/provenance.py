@@ -8,10 +8,13 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from oodbench.cache.keys import key_of
 from oodbench.contract.parameters import Parameters
 from oodbench.contract.plugins import Architecture
 from oodbench.engine.context import Context
+from oodbench.engine.overlaps import overlaps_of
 from oodbench.engine.plan import Plan
 from oodbench.results.results import Entry, Results, SetInfo
 from oodbench.results.text import command
@@ -44,7 +47,10 @@ def results_of(context: Context, entries: list[Entry]) -> Results:
         | {"extract": context.extractor.seconds, "total": time.perf_counter() - context.began},
     }
     sets = {key: _describe_set(plan, key) for key in plan.sets}
-    return Results(spec.name, plan.fingerprint, partial, sets, entries, plan.warnings, provenance)
+    results = Results(spec.name, plan.fingerprint, partial, sets, entries, plan.warnings, provenance)
+    results.metrics = {name: entry.info for name, entry in spec.metrics.items()}
+    results.overlaps, results.published = list(overlaps_of(spec, plan.sets)), list(spec.published)
+    return results
 
 
 def as_json(value: Any, spec: Spec) -> Any:
@@ -86,6 +92,8 @@ def _describe_set(plan: Plan, key: str) -> SetInfo:
     info = SetInfo(key, entry.role, entry.name, entry.group, len(samples), samples.fingerprint, params)
     if key in plan.scored:
         info.arrays["ids"] = samples.ids.astype(str)
+        if samples.classes_present:
+            info.arrays["labels"] = np.array([*samples.classes, ""])[samples.labels]
         if "units" in samples.extras:
             info.arrays["units"] = samples.extras["units"].astype(str)
         if bags := samples.bags:

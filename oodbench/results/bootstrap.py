@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import base64
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from oodbench.metrics import Scores, spare
 from oodbench.results.intervals import student_factor
@@ -41,6 +41,15 @@ class Halves:
         names, members = np.unique(units, return_inverse=True)
         bits = np.stack([_coin_flips(f"{seed}/{name}", replicates) for name in names], axis=1)
         return cls(bits[:, members], len(names))
+
+    def positions(self, order: NDArray[np.intp]) -> Iterator[NDArray[np.intp]]:
+        """All samples in some order, and then those that each replicate keeps."""
+        yield order
+        for row in self.bits:
+            ordered = row.take(order)
+            for bit in range(8):
+                kept = order.compress((ordered >> bit & 1).view(bool))
+                yield kept if len(kept) else order
 
 
 def _coin_flips(seed: str, count: int) -> NDArray[np.uint8]:
@@ -129,12 +138,16 @@ def deviations(ids: Side, ood_sets: Sequence[Side]) -> Scores:
     return np.asarray((moved - moved.mean(axis=2, keepdims=True)) * np.array(widening)[..., None])
 
 
-def _widening(id_units: int, ood_units: int, replicates: Scores) -> Scores:
+def few_units_factor(units: int, doubts: ArrayLike = 0) -> Scores:
     """A variance from few units is too low (Bessel's factor) and itself uncertain (Student's)."""
-    freedom = max(min(id_units, ood_units) - 1, 1)
+    freedom = max(units - 1, 1)
+    return np.asarray(np.sqrt(1 + 1 / freedom) * student_factor(1 / np.maximum(1 / freedom, doubts)))
+
+
+def _widening(id_units: int, ood_units: int, replicates: Scores) -> Scores:
     _, fpr95_in, fpr95_out = replicates
     doubts = [0, _threshold_doubt(fpr95_in, id_units, ood_units), _threshold_doubt(fpr95_out, ood_units, id_units)]
-    return np.asarray(np.sqrt(1 + 1 / freedom) * student_factor(1 / np.maximum(1 / freedom, doubts)))
+    return few_units_factor(min(id_units, ood_units), doubts)
 
 
 def _threshold_doubt(rates: Scores, setting_units: int, counted_units: int) -> float:

@@ -1,28 +1,41 @@
 """From a run's per-sample scores to its metrics, their replicates, and warnings about the scores."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 
-from oodbench.metrics import Scores, evaluate
+from oodbench.contract.metric import Metric
+from oodbench.metrics import STANDARD, Scores, evaluate
 from oodbench.results.bootstrap import METRICS, REPLICATES, Halves, Side, deviations, pack, unpack
+from oodbench.results.further_metrics import measure_further
 from oodbench.results.intervals import interval, sample_size, standard_error
 from oodbench.results.results import ID_TEST, Entry, Results, SetInfo
 
 
-def measure(results: Results, replicates: int = REPLICATES) -> None:
-    """Compute every metric and its bootstrap replicates from the scores, and warn of scores that look wrong."""
+def measure(results: Results, replicates: int = REPLICATES, further: Mapping[str, Metric] | None = None) -> None:
+    """Compute the standard metrics and any further ones, with their replicates, and warn of scores that look wrong.
+
+    Figures that an entry has from other plugins are kept.
+    """
     halves = _draw_halves(results, replicates)
     for key, drawn in halves.items():
         results.sets[key].units = drawn.units
     for entry in results.entries:
-        entry.metrics, entry.replicates = {}, {}
+        entry.metrics, entry.replicates = _from_plugins(entry.metrics), _from_plugins(entry.replicates)
         for key, name, value, spread in _estimates(results, entry, halves):
             entry.metrics.setdefault(key, {})[name] = value
             if spread is not None:
                 entry.replicates.setdefault(key, {})[name] = pack(spread)
-        if (warning := _suspicion(results, entry)) and warning not in results.warnings:
-            results.warnings.append(warning)
+        failures = measure_further(entry, further, halves) if further and entry.metrics else ()
+        for warning in (*failures, _suspicion(results, entry)):
+            if warning and warning not in results.warnings:
+                results.warnings.append(warning)
+
+
+def _from_plugins(by_set: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    kept = {key: {name: own[name] for name in own if name not in STANDARD} for key, own in by_set.items()}
+    return {key: own for key, own in kept.items() if own}
 
 
 def _draw_halves(results: Results, replicates: int) -> dict[str, Halves]:

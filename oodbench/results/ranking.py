@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -45,19 +45,24 @@ class EntrySummary:
     id_accuracy: float | None
     values: dict[str, Floats]  # by metric: sets × runs; NaN where the metric does not apply to a set
     deviations: dict[str, Floats]  # by metric: sets × replicates, of the mean over runs
+    units: dict[str, int] = field(default_factory=dict)  # behind each metric that belongs to no OOD set
 
     @classmethod
     def of(cls, runs: Sequence[Entry], keys: Sequence[str]) -> EntrySummary:
         first = runs[0]
         values, deviations = {}, {}
         for name in dict.fromkeys(name for key in keys for name in first.metrics[key]):
-            values[name] = np.array([[run.metrics[key].get(name, np.nan) for run in runs] for key in keys])
+            figures = np.array([[run.metrics[key].get(name, np.nan) for run in runs] for key in keys])
+            if not np.isfinite(figures).all(axis=1).any():
+                continue  # on no set does every run have it
+            values[name] = figures
             if all(name in run.replicates[key] for run in runs for key in keys if name in run.metrics[key]):
                 deviations[name] = np.mean([stack([run.replicates[key].get(name) for key in keys]) for run in runs], 0)
+        units = {name: min(run.units[name] for run in runs) for name in first.units if name in values}
         accuracies = [run.id_accuracy for run in runs if run.id_accuracy is not None]
         accuracy = float(np.mean(accuracies)) if accuracies else None
         seeds = [run.seed for run in runs] if first.seeded else []
-        return cls(first.model, first.postprocessor, seeds, accuracy, values, deviations)
+        return cls(first.model, first.postprocessor, seeds, accuracy, values, deviations, units)
 
     def averaged(self, metric: str, weights: Floats) -> tuple[Floats, Floats]:
         """The weighted mean over sets, in each run and in each replicate."""
@@ -146,15 +151,16 @@ class Ranking:
     def mean(self, entry: EntrySummary, metric: str, weights: Floats) -> Mean:
         runs, deviations = entry.averaged(metric, weights)
         sets = entry.values[metric][weights > 0].mean(axis=1)
-        low, high = interval(runs.mean(), standard_error(deviations), self.size(weights))
+        low, high = interval(runs.mean(), standard_error(deviations), entry.units.get(metric) or self.size(weights))
         over_seeds = float(runs.std(ddof=1)) if len(runs) > 1 else None
-        over_sets = float(sets.std(ddof=1)) if len(sets) > 1 else None
+        over_sets = float(sets.std(ddof=1)) if len(sets) > 1 and metric not in entry.units else None
         return Mean(float(runs.mean()), float(low), float(high), over_seeds, over_sets)
 
     def difference(self, first: EntrySummary, second: EntrySummary, metric: str, weights: Floats) -> Difference:
         ours, our_deviations = first.averaged(metric, weights)
         theirs, their_deviations = second.averaged(metric, weights)
-        sampling = float(paired_error(our_deviations, their_deviations, self.size(weights)))
+        size = min(entry.units.get(metric) or self.size(weights) for entry in (first, second))
+        sampling = float(paired_error(our_deviations, their_deviations, size))
         # Two methods on the same trained networks rise and fall together from seed to seed.
         paired = (first.model, first.seeds) == (second.model, second.seeds)
         seeds = seed_error(ours - theirs) if paired else math.hypot(seed_error(ours), seed_error(theirs))

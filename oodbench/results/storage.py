@@ -1,10 +1,11 @@
 """A run on disk: results.json, and under scores/ one .npz per entry and per data set."""
 
+import re
 import shlex
 from collections import UserDict
 from collections.abc import Iterator, Mapping
-from dataclasses import fields
-from itertools import pairwise
+from dataclasses import asdict, fields
+from itertools import pairwise, permutations, product
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -14,13 +15,16 @@ from numpy.typing import NDArray
 from pydantic import ConfigDict, TypeAdapter
 
 from oodbench.errors import DataError
+from oodbench.metrics import STANDARD
 from oodbench.results.bootstrap import METRICS, REPLICATES, unpack
+from oodbench.results.overlap import Overlap, is_leak
 from oodbench.results.results import ID_TEST, Entry, Results, SetInfo
 from oodbench.results.versioned import read_document, write_document
 
-VERSION = 1
+VERSION = 2
 FILE = "results.json"
-_ARRAY_FIELDS = ("arrays", "scores", "instance_scores")
+# The fields that hold arrays, with the ends of their files' names. A set has only `arrays`.
+_ENTRY_FILES = {"scores": "", "instance_scores": "-instances", "predictions": "-predictions", "arrays": "-labels"}
 
 
 class StoredArrays(UserDict[str, NDArray[Any]]):
@@ -50,14 +54,14 @@ def _array_files(folder: Path, results: Results) -> Iterator[tuple[SetInfo | Ent
     for index, info in enumerate(results.sets.values()):
         yield info, "arrays", folder / "scores" / f"set-{index}.npz"
     for index, entry in enumerate(results.entries):
-        yield entry, "scores", folder / "scores" / f"entry-{index}.npz"
-        yield entry, "instance_scores", folder / "scores" / f"entry-{index}-instances.npz"
+        for name, suffix in _ENTRY_FILES.items():
+            yield entry, name, folder / "scores" / f"entry-{index}{suffix}.npz"
 
 
 def _record(holder: SetInfo | Entry | Results) -> dict[str, Any]:
     """Its fields, with arrays replaced by their names."""
     values = {field.name: getattr(holder, field.name) for field in fields(holder) if field.name != "folder"}
-    return {name: list(value) if name in _ARRAY_FIELDS else value for name, value in values.items()}
+    return {name: list(value) if name in _ENTRY_FILES else value for name, value in values.items()}
 
 
 def _without_objects(arrays: Mapping[str, Any]) -> dict[str, Any]:
@@ -75,6 +79,9 @@ def save(results: Results, folder: Path) -> Path:
     content = _record(results) | {
         "sets": {key: _record(info) for key, info in results.sets.items()},
         "entries": [_record(entry) for entry in results.entries],
+        "metrics": {name: asdict(info) for name, info in results.metrics.items()},
+        "overlaps": [asdict(overlap) for overlap in results.overlaps],
+        "published": [asdict(figure) for figure in results.published],
     }
     write_document(folder / FILE, "results", VERSION, content)
     results.folder = folder
@@ -103,9 +110,9 @@ def _files(path: Path) -> list[Path]:
 
 def _read(path: Path) -> Results:
     with read_document(path, "results", VERSION) as content:
-        _migrate(content["provenance"])
-        records = [*content["sets"].values(), *content["entries"]]
-        names = [record.pop(name) for record in records for name in _ARRAY_FIELDS if name in record]
+        _migrate(content)
+        names = [record.pop("arrays") for record in content["sets"].values()]
+        names += [record.pop(name, []) for record in content["entries"] for name in _ENTRY_FILES]
         schema = TypeAdapter(Results | None, config=ConfigDict(arbitrary_types_allowed=True))
         results: Results = schema.validate_python(content | {"folder": path.parent})  # type: ignore[assignment]
         for (holder, name, file), stored in zip(_array_files(path.parent, results), names, strict=True):
@@ -114,17 +121,31 @@ def _read(path: Path) -> Results:
     return results
 
 
-def _migrate(provenance: dict[str, Any]) -> None:
-    """The first results kept the spec's name and the plugin files only within the command."""
+def _migrate(content: dict[str, Any]) -> None:
+    """Version 1 kept overlaps only as warnings, and at first the spec's name and plugin files only in the command."""
+    provenance = content["provenance"]
     if "spec_name" not in provenance and len(words := shlex.split(provenance.get("command", ""))) > 2:
         provenance |= {"spec_name": words[2], "plugins": [b for a, b in pairwise(words) if a == "--plugin"]}
+    if "overlaps" not in content:
+        content["overlaps"] = list(_warned_overlaps(content["warnings"], content["sets"]))
+
+
+def _warned_overlaps(warnings: list[str], sets: dict[str, Any]) -> Iterator[Overlap]:
+    for pair, warning in product(permutations(sets, 2), warnings):
+        if found := re.match(re.escape(" and ".join(pair)) + r" share ([\d,]+) identical (\w+)", warning):
+            count, smaller = int(found[1].replace(",", "")), min(sets[key]["count"] for key in pair)
+            yield Overlap(*pair, count, found[2], is_leak({sets[key]["role"] for key in pair}, count, smaller))
 
 
 def _check_figures(results: Results) -> None:
     for entry in results.entries:
+        if min(entry.units.values(), default=1) < 1:
+            raise ValueError(f"a metric of {entry.name} rests on no samples")
         for key, metrics in entry.metrics.items():
             if min(results.sets[ID_TEST].units, results.sets[key].units) < 1:
                 raise ValueError(f"{key} has no samples")
-            for name in {*METRICS, *entry.replicates[key]}:
+            if unknown := metrics.keys() - STANDARD.keys() - results.metrics.keys():
+                raise ValueError(f"the metric {min(unknown)} is not described")
+            for name in {*METRICS, *entry.replicates[key], *(metrics.keys() - STANDARD.keys())}:
                 if not 0 <= metrics[name] <= 100 or len(unpack(entry.replicates[key][name])) != REPLICATES:
                     raise ValueError(f"{name} of {entry.name} on {key} is not valid")

@@ -11,11 +11,12 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
 from tabulate import tabulate
 
 from oodbench.errors import UserError, suggest
 from oodbench.results.ranking import EntrySummary, Mean, RankedEntry, Ranking, is_whole, runs_of
-from oodbench.results.results import Results
+from oodbench.results.results import PublishedFigure, Results
 from oodbench.results.text import for_csv, for_latex, for_markdown, printable
 from oodbench.results.versioned import jsonable
 
@@ -75,10 +76,11 @@ class RankingTable:
         self.ranked = self.ranking.ranked()
         models = {entry.model for entry in results.entries}
         self.title = results.benchmark + (f" on {next(iter(models))}" if len(models) == 1 else "")
-        self.title += " (PARTIAL)" if results.partial else ""
+        self.title += f" ({results.mark})" if results.mark else ""
+        self.further = {name: info for name, info in results.metrics.items() if name not in _SHOWN}
         self.names = self._names(several_models=len(models) > 1)
         self.figures = [column for column in self._figures(narrow) if any(column.cells)]
-        self.notes = [*(f"Partial: {reason}" for reason in results.partial), *self._legend(), *unranked(results)]
+        self.notes = [*results.caveats, *self._legend(), *unranked(results), *absent(results)]
 
     def _names(self, several_models: bool) -> list[Column]:
         contested = sum(row.level for row in self.ranked) > 1
@@ -106,7 +108,23 @@ class RankingTable:
             columns.append(Column("Ranks", [_rank_range(row) for row in self.ranked]))
         for header, metric in _VARIANTS.items():
             columns.append(Column(header, [self._variant(entry, metric) for entry in entries]))
+        for metric, info in self.further.items():
+            columns += self._further(info.label, metric, entries)
         return columns
+
+    def _further(self, header: str, metric: str, entries: Sequence[EntrySummary]) -> list[Column]:
+        """An entry that lacks the metric on any set has no figure, as a mean over the others would not compare."""
+        figures, bounds = [], []
+        for entry in entries:
+            whole = metric in entry.values and np.isfinite(entry.values[metric]).all()
+            if whole and metric in entry.deviations:
+                mean = self.ranking.mean(entry, metric, self.ranking.weights())
+                figures.append(_with_seeds(mean))
+                bounds.append(_bounds(mean))
+            else:
+                figures.append(_figure(entry.values[metric].mean()) if whole else "")
+                bounds.append("")
+        return [Column(header, figures), Column("95% CI", bounds)]
 
     def _group(self, group: str, narrow: bool) -> Column:
         weights = self.ranking.weights(groups=[group])
@@ -121,10 +139,12 @@ class RankingTable:
         if not self.ranked:
             return []
         sets, headers = len(self.ranking.sets), {column.header for column in self.figures}
+        lower = [info.label for info in self.further.values() if info.direction < 0 and info.label in headers]
         sentences = {
             f"Percent; the mean over {sets} OOD sets.": sets > 1,
             f"AUROC by group: {', '.join(self.ranking.groups)}.": len(self.ranking.groups) > 1,
             "FPR95-in: OOD accepted when 95% of ID is kept.": True,
+            f"Lower is better for {', '.join(lower)}.": bool(lower),
             "95% CI: sampling of the test data.": True,
             "±: standard deviation over seeds.": any(s.auroc.over_seeds is not None for s in self.ranked),
             "≈: cannot be told from the leader, given test data and seeds.": sum(row.level for row in self.ranked) > 1,
@@ -142,6 +162,7 @@ _VARIANTS = {
     "FS FPR95-in": "full_spectrum_fpr95_in",
     "Instance AUROC": "instance_auroc",
 }
+_SHOWN = ("auroc", "fpr95_in", *_VARIANTS.values())  # whether or not the spec lists them
 
 
 def unranked(results: Results) -> list[str]:
@@ -154,6 +175,39 @@ def unranked(results: Results) -> list[str]:
             for reason in reasons or [str(run.outcome("")[1])]:
                 names["Skipped" if run.status == "skipped" else "Failed", reason][name] = None
     return [f"{status} {', '.join(found)}: {reason}" for (status, reason), found in sorted(names.items())]
+
+
+def absent(results: Results) -> list[str]:
+    """One line for each reason why entries lack a metric that the spec lists."""
+    names: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+    for entry in results.entries:
+        for metric, reason in (pair for reasons in entry.absent.values() for pair in reasons.items()):
+            names[metric, reason][entry.name] = None
+    everyone = {entry.name for entry in results.entries if entry.metrics}
+    lines: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for (metric, reason), found in names.items():
+        lines["" if found.keys() == everyone else f" for {', '.join(found)}", reason].append(metric)
+    return [f"No {', '.join(metrics)}{owners}: {reason}" for (owners, reason), metrics in lines.items()]
+
+
+def beside_published(results: Results) -> dict[str, list[Column]]:
+    """The run's figures beside the published ones: a table for each source, by its title."""
+    tables = {}
+    for source in dict.fromkeys(figure.source for figure in results.published):
+        rows = [_beside(results, figure) for figure in results.published if figure.source == source]
+        aligns = dict.fromkeys(("Model", "Method", "OOD", "Metric"), "left")
+        aligns |= dict.fromkeys(("Published", "Measured", "Difference"), "right")
+        columns = zip(aligns.items(), zip(*rows, strict=True), strict=True)
+        tables[f"Published: {source}"] = [Column(header, list(cells), align) for (header, align), cells in columns]
+    return tables
+
+
+def _beside(results: Results, figure: PublishedFigure) -> list[str]:
+    own = results.measured(figure)
+    scope = figure.scope or ("all sets" if figure.sets else "")
+    label = figure.metric if own is None else results.metric(figure.metric).label
+    measured = ["not measured", ""] if own is None else [_figure(own), f"{own - figure.value:+z.2f}"]
+    return [figure.model, figure.postprocessor or "", scope, label, _figure(figure.value), *measured]
 
 
 def _as_table(results: Results) -> str:
@@ -171,7 +225,10 @@ def _as_table(results: Results) -> str:
     notes = (
         textwrap.fill(printable(note), WIDTH, subsequent_indent="  ", break_on_hyphens=False) for note in table.notes
     )
-    return "\n\n".join(filter(None, [printable(table.title), *map(grid, blocks), "\n".join(notes)]))
+    parts = [printable(table.title), *map(grid, blocks), "\n".join(notes)]
+    for title, columns in beside_published(results).items():
+        parts += [textwrap.fill(printable(title), WIDTH), grid(columns)]
+    return "\n\n".join(filter(None, parts))
 
 
 def _width(columns: Sequence[Column]) -> int:
@@ -185,13 +242,24 @@ def _as_markdown(results: Results) -> str:
         table.grid("pipe", for_markdown),
         *map(for_markdown, table.notes),
     ]
+    for title, columns in beside_published(results).items():
+        parts += [f"**{for_markdown(title)}**", grid(columns, "pipe", for_markdown)]
     return "\n\n".join(filter(None, parts))
 
 
 def _as_latex(results: Results) -> str:
     table = RankingTable(results)
     comments = [f"% {for_latex(line)}" for line in (table.title, *table.notes)]
-    return "\n".join([*comments, table.grid("latex_raw", for_latex)])
+    parts = [*comments, _latex([*table.names, *table.figures], results.mark)]
+    for title, columns in beside_published(results).items():
+        parts += ["", f"% {for_latex(title)}", _latex(columns, results.mark)]
+    return "\n".join(parts)
+
+
+def _latex(columns: Sequence[Column], mark: str) -> str:
+    """A comment is not printed, so the mark gets a row."""
+    body, end, _ = grid(columns, "latex_raw", for_latex).rpartition("\\end{tabular}")
+    return body + (f"\\multicolumn{{{len(columns)}}}{{l}}{{{mark}}} \\\\\n" if mark and body else "") + end
 
 
 def as_html(results: Results) -> str:
@@ -200,7 +268,10 @@ def as_html(results: Results) -> str:
 
     table = RankingTable(results)
     notes = "".join(f"<p><small>{escape(note)}</small></p>" for note in table.notes)
-    return f"<p><b>{escape(table.title)}</b></p>{table.grid('unsafehtml', escape)}{notes}"
+    parts = [f"<p><b>{escape(table.title)}</b></p>", table.grid("unsafehtml", escape), notes]
+    for title, columns in beside_published(results).items():
+        parts += [f"<p><b>{escape(title)}</b></p>", grid(columns, "unsafehtml", escape)]
+    return "".join(parts)
 
 
 def _as_json(results: Results) -> str:
@@ -221,7 +292,7 @@ def _flat(row: dict[str, Any]) -> list[tuple[str, Any]]:
     for name, value in row.items():
         if name.endswith("_interval"):
             cells += zip((name.replace("interval", end) for end in ("low", "high")), value, strict=True)
-        elif isinstance(value, dict):
+        elif isinstance(value, dict | list):
             cells.append((name, json.dumps(value, default=jsonable)))
         else:
             cells.append((name, for_csv(value) if isinstance(value, str) else value))

@@ -16,7 +16,7 @@ from oodbench.results.versioned import read_document, write_document
 from oodbench.site.entries import entry_files
 from oodbench.site.schema import EntryFile, Published, Record
 
-VERSION = 1
+VERSION = 2
 MAX_BYTES = 16 << 20  # an entry with 14 sets takes about 25 kB
 _KINDS: dict[type[Record], str] = {EntryFile: "entry", Published: "published"}
 
@@ -41,6 +41,10 @@ class Benchmark:
     @property
     def fingerprint(self) -> str:
         return self.entries[0].fingerprint
+
+    @property
+    def overlaps(self) -> list[str]:
+        return list(dict.fromkeys(note for entry in self.entries for note in entry.overlaps))
 
     def ranking(self) -> Ranking:
         first = self.entries[0]
@@ -99,12 +103,17 @@ class Board:
             if results.partial:
                 refusals.append(f"Refused {name}: the run is partial ({'; '.join(results.partial)}).")
                 continue
+            if results.leaks:
+                refusals.append(f"Refused {name}: test data has leaked ({'; '.join(map(str, results.leaks))}).")
+                continue
             left_out = [seeds[0].name for seeds in runs_of(results) if not is_whole(seeds)]
             if left_out:
                 refusals.append(f"Left out of {name}, as skipped or failed: {', '.join(left_out)}.")
             entries |= {self._path(entry): entry for entry in entry_files(results)}
         if not entries:
-            raise UserError(" ".join([*refusals, "Nothing was added: the leaderboard takes only whole runs."]))
+            raise UserError(
+                " ".join([*refusals, "Nothing was added: the leaderboard takes only whole runs without a leak."])
+            )
         yield from refusals
         yield from map(_file, entries, entries.values())
 

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
+from oodbench.metrics import STANDARD
 from oodbench.results.bootstrap import pack
 from oodbench.results.ranking import EntrySummary, is_whole, runs_of
 from oodbench.results.results import ID_TEST, Entry, Results, SetInfo
 from oodbench.site.curves import histogram, roc, score_range
-from oodbench.site.schema import EntryFile, OodResult, Recipe, ScoredSet
+from oodbench.site.schema import EntryFile, FurtherMetric, OodResult, Recipe, ScoredSet
 
 
 def entry_files(results: Results) -> list[EntryFile]:
@@ -30,11 +31,12 @@ def _entry_file(results: Results, runs: list[Entry]) -> EntryFile:
 
     def result(index: int, info: SetInfo) -> OodResult:
         curve = np.mean([roc(run.scores[ID_TEST], run.scores[info.key]) for run in runs], axis=0)
+        names = [name for name, values in summary.values.items() if np.isfinite(values[index]).all()]
         return OodResult(
             name=info.name,
             group=info.group or "ood",
-            metrics={name: summary.values[name][index].round(4).tolist() for name in first.metrics[info.key]},
-            replicates={name: pack(summary.deviations[name][index]) for name in first.replicates[info.key]},
+            metrics={name: summary.values[name][index].round(4).tolist() for name in names},
+            replicates={name: pack(summary.deviations[name][index]) for name in names if name in summary.deviations},
             roc=np.rint(curve).astype(int).tolist(),
             **scored(info),
         )
@@ -54,6 +56,12 @@ def _entry_file(results: Results, runs: list[Entry]) -> EntryFile:
         score_range=[low, high],
         id=ScoredSet(**scored(results.sets[ID_TEST])),
         ood=[result(index, info) for index, info in enumerate(infos)],
+        metrics={
+            name: FurtherMetric(label=info.label, direction=info.direction, units=summary.units.get(name))
+            for name, info in results.metrics.items()
+            if name in summary.values and name not in STANDARD
+        },
+        overlaps=[overlap.note for overlap in results.overlaps],
     )
 
 

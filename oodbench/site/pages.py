@@ -12,7 +12,7 @@ from typing import Any
 from jinja2 import Environment, StrictUndefined
 
 from oodbench.errors import UserError
-from oodbench.metrics import LABELS, direction
+from oodbench.metrics import STANDARD, MetricInfo
 from oodbench.results.intervals import critical_value, student_factor
 from oodbench.results.text import digest, for_csv, for_latex, printable, slug
 from oodbench.results.versioned import write_text
@@ -50,7 +50,7 @@ def render(title: str, pages: Sequence[Json], **parts: Any) -> str:
     environment.filters["printable"] = printable
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
     settings = {
-        "metrics": {name: {"label": label, "direction": direction(name)} for name, label in LABELS.items()},
+        "metrics": {name: _metric(info) for name, info in STANDARD.items()},
         "kept": KEPT,
         "z": critical_value(),
     }
@@ -71,8 +71,24 @@ def _name(text: str) -> dict[str, str]:
     return {"text": printable(text), "csv": for_csv(text), "latex": for_latex(text)}
 
 
-def benchmark_page(benchmark: Benchmark) -> Json:
-    first = benchmark.entries[0]
+def _metric(info: MetricInfo) -> Json:
+    return {"name": _name(info.label), "direction": info.direction, "perSet": info.per_set}
+
+
+def _further(entry: EntryFile) -> dict[str, MetricInfo]:
+    return {name: MetricInfo(each.label, each.direction, each.units is None) for name, each in entry.metrics.items()}
+
+
+def _keys(benchmark: Benchmark) -> dict[tuple[str, MetricInfo], str]:
+    """A key for each further metric. Entries that mean different things by one name are not ranked together."""
+    keys: dict[tuple[str, MetricInfo], str] = {}
+    for name, info in dict.fromkeys(pair for entry in benchmark.entries for pair in _further(entry).items()):
+        keys[name, info] = f"{name} {len(keys)}" if name in keys.values() else name
+    return keys
+
+
+def benchmark_page(benchmark: Benchmark, caveats: Sequence[str] = ()) -> Json:
+    first, keys = benchmark.entries[0], _keys(benchmark)
     return {
         "id": f"{slug(benchmark.name)}-{digest(benchmark.fingerprint)}",
         "title": printable(benchmark.name),
@@ -84,7 +100,9 @@ def benchmark_page(benchmark: Benchmark) -> Json:
             {"name": _name(ood.name), "group": _name(ood.group), "count": ood.count, "units": ood.units}
             for ood in first.ood
         ],
-        "entries": [_entry(entry) for entry in benchmark.entries],
+        "entries": [_entry(entry, keys) for entry in benchmark.entries],
+        "further": [[key, _metric(info)] for (_, info), key in keys.items()],
+        "caveats": [_name(note) for note in caveats or benchmark.overlaps],
         "beside": [],
     }
 
@@ -93,7 +111,12 @@ def _row(row: EntryFile | PublishedRow) -> Json:
     return {"model": _name(row.model), "method": _name(row.postprocessor), "accuracy": row.id_accuracy}
 
 
-def _entry(entry: EntryFile) -> Json:
+def _entry(entry: EntryFile, keys: dict[tuple[str, MetricInfo], str]) -> Json:
+    own = {name: keys[name, info] for name, info in _further(entry).items()}
+
+    def keyed(by_metric: Json) -> Json:
+        return {own.get(name, name): value for name, value in by_metric.items()}
+
     recipe, runs = entry.recipe, len(entry.seeds)
     params = [json.dumps(params, ensure_ascii=False) for params in recipe.params if params]
     facts = {
@@ -113,8 +136,14 @@ def _entry(entry: EntryFile) -> Json:
         "device": printable(entry.device),
         "range": entry.score_range,
         "histogram": entry.id.histogram,
+        "units": keyed({name: metric.units for name, metric in entry.metrics.items()}),
         "sets": [
-            {"metrics": ood.metrics, "replicates": ood.replicates, "roc": ood.roc, "histogram": ood.histogram}
+            {
+                "metrics": keyed(ood.metrics),
+                "replicates": keyed(ood.replicates),
+                "roc": ood.roc,
+                "histogram": ood.histogram,
+            }
             for ood in entry.ood
         ],
     }
@@ -131,5 +160,7 @@ def _published(table: Published, number: int) -> Json:
         "note": printable(table.note),
         "sets": [{"name": _name(ood.name), "group": _name(ood.group)} for ood in table.sets],
         "entries": [_row(row) | {"sets": sets(row)} for row in table.rows],
+        "further": [],
+        "caveats": [],
         "beside": [],
     }

@@ -11,7 +11,7 @@ from PIL import Image
 from oodbench.data.samples import Samples
 from oodbench.metrics import threshold95
 from oodbench.results.results import ID_TEST, Entry, Results
-from oodbench.results.tables import unranked
+from oodbench.results.tables import absent, beside_published, unranked
 from oodbench.results.text import printable
 from oodbench.results.versioned import write_text
 from oodbench.site.board import Benchmark
@@ -29,13 +29,18 @@ def write_report(results: Results, folder: Path, sets: Mapping[str, Samples]) ->
     pages = []
     if files := entry_files(results):
         files.sort(key=lambda file: -file.summary().values["auroc"].mean())
-        page, gallery = benchmark_page(Benchmark(results.benchmark, files)), _Gallery(results, sets)
+        page, gallery = benchmark_page(Benchmark(results.benchmark, files), results.caveats), _Gallery(results, sets)
         firsts = {(entry.model, entry.postprocessor): entry for entry in reversed(results.entries)}
         for file, shown in zip(files, page["entries"], strict=True):
             entry = firsts[file.model, file.postprocessor]
             shown |= gallery.mistakes(entry) | {"flagged": _flagged(results, entry)}
         pages.append(page | {"pictures": gallery.pictures})
-    run = {"name": results.benchmark, "partial": results.partial, "notes": [*results.warnings, *unranked(results)]}
+    run = {
+        "name": results.benchmark,
+        "partial": results.partial,
+        "notes": [*results.warnings, *unranked(results), *absent(results)],
+        "published": beside_published(results),
+    }
     write_text(folder / "report.html", render(f"{results.benchmark}: oodbench report", pages, run=run))
     return folder / "report.html"
 

@@ -1,11 +1,12 @@
 """What the files of a leaderboard may hold. They come from strangers, so everything is checked and nothing is run."""
 
-from typing import Annotated, Any, Self
+from collections.abc import Collection
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
-from oodbench.metrics import LABELS
+from oodbench.metrics import NAME, STANDARD
 from oodbench.results.bootstrap import METRICS, PACKED
 from oodbench.results.ranking import EntrySummary, stack
 from oodbench.results.text import command
@@ -33,6 +34,14 @@ class OodResult(ScoredSet):
     metrics: dict[str, list[Percent]]  # a figure per run
     replicates: dict[str, Annotated[str, Field(pattern=PACKED)]]  # of the mean over runs
     roc: list[Thousandths] = Field(min_length=len(KEPT), max_length=len(KEPT))  # the mean over runs
+
+
+class FurtherMetric(Record):
+    """A metric from a plugin."""
+
+    label: str
+    direction: Literal[1, -1]
+    units: Count | None  # what it rests on, if it belongs to no OOD set
 
 
 class Recipe(Record):
@@ -64,16 +73,21 @@ class EntryFile(Record):
     score_range: list[float] = Field(min_length=2, max_length=2)
     id: ScoredSet
     ood: list[OodResult] = Field(min_length=1)
+    # Version 1 had none of these.
+    metrics: dict[Annotated[str, Field(pattern=NAME)], FurtherMetric] = {}
+    overlaps: list[str] = []
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
         if not 0 < self.score_range[1] - self.score_range[0] < np.inf:
             raise ValueError("score_range must rise")
+        for name in self.metrics.keys() & STANDARD.keys():
+            raise ValueError(f"{name} is a standard metric, which an entry cannot define")
         for ood in self.ood:
-            _check_metrics(ood.metrics, max(len(self.seeds), 1), f"'{ood.name}'", "run")
-            with_intervals = {name for name in ood.metrics if name.endswith(METRICS)}
+            _check_metrics(ood.metrics, max(len(self.seeds), 1), f"'{ood.name}'", "run", self.metrics)
+            with_intervals = {name for name in ood.metrics if name.endswith(METRICS) or name in self.metrics}
             if set(ood.replicates) != with_intervals or not with_intervals.issuperset(METRICS):
-                raise ValueError(f"'{ood.name}' needs {', '.join(METRICS)}, and replicates for each AUROC and FPR95")
+                raise ValueError(f"'{ood.name}' needs {', '.join(METRICS)}, and replicates for each metric but AUPR")
             least, most = auroc_bounds(ood.roc)
             if not least <= sum(ood.metrics["auroc"]) / len(ood.metrics["auroc"]) <= most:
                 raise ValueError(f"the AUROC of '{ood.name}' does not agree with its ROC curve")
@@ -121,11 +135,13 @@ class Published(Record):
         return self
 
 
-def _check_metrics(metrics: dict[str, list[float]], count: int, owner: str, each: str) -> None:
+def _check_metrics(
+    metrics: dict[str, list[float]], count: int, owner: str, each: str, further: Collection[str] = ()
+) -> None:
     if "auroc" not in metrics:
         raise ValueError(f"{owner} has no auroc")
     for name, figures in metrics.items():
-        if name not in LABELS:
+        if name not in STANDARD and name not in further:
             raise ValueError(f"{owner} has the unknown metric '{name}'")
         if len(figures) != count:
             raise ValueError(f"{owner} needs one {name} per {each}")

@@ -17,11 +17,17 @@ import pluggy
 import oodbench.hooks as hooks
 from oodbench.cache.files import StrPath
 from oodbench.cache.libraries import library_of
+from oodbench.contract.metric import Metric
 from oodbench.contract.parameters import Parameters
 from oodbench.contract.plugins import Architecture, Dataset, Model, Postprocessor
 from oodbench.errors import FAILURES, BrokenPlugin, UserError, explain, suggest
 
-BASES: dict[str, type[Parameters]] = {"postprocessors": Postprocessor, "datasets": Dataset, "models": Model}
+BASES: dict[str, type[Parameters]] = {
+    "postprocessors": Postprocessor,
+    "datasets": Dataset,
+    "models": Model,
+    "metrics": Metric,
+}
 KINDS = (*BASES, "networks", "readers", "benchmarks")
 
 _helpers: set[str] = set()  # the modules that plugin files have imported from beside them

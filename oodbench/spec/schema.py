@@ -8,12 +8,13 @@ from typing import Any
 from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
+from oodbench.contract.metric import Metric
 from oodbench.contract.parameters import Parameters
 from oodbench.contract.plugins import Model, Postprocessor
 from oodbench.errors import BrokenPlugin
 from oodbench.spec.registry import Registry
-from oodbench.spec.spec import Percent, SpecFile, grid_of
-from oodbench.spec.validation import NAMED_BY, annotations_of, is_scalar, record_of
+from oodbench.spec.spec import SpecFile, grid_of
+from oodbench.spec.validation import NAMED_BY, Percent, annotations_of, is_scalar, record_of
 
 Schema = dict[str, Any]
 METHODS = list[Postprocessor] | str
@@ -47,7 +48,8 @@ def schema_text(registry: Registry) -> str:
 
 
 def _definitions(registry: Registry) -> Iterator[tuple[str, Schema]]:
-    yield "spec", _parameters(SpecFile, {"models": dict[str, Model], "postprocessors": METHODS})
+    lists = {"models": dict[str, Model], "postprocessors": METHODS, "metrics": list[Metric] | str}
+    yield "spec", _parameters(SpecFile, lists)
     for kind, word in NAMED_BY.values():
         links = {}
         for name in sorted(registry.names(kind)):
@@ -58,11 +60,11 @@ def _definitions(registry: Registry) -> Iterator[tuple[str, Schema]]:
         named = {"anyOf": [{"enum": list(links)}, {"type": "string"}]}
         rules = [{"if": {"properties": {word: {"const": n}}, "required": [word]}, "then": links[n]} for n in links]
         entry: Schema = {"type": "object", "properties": {word: named}, "allOf": rules}
-        if kind == "postprocessors":
+        if word == "use":
             own = {name: {"anyOf": [{"type": "null"}, link, {"required": [word]}]} for name, link in links.items()}
             other = {"anyOf": [{"type": "null"}, entry]}
             entry = {"type": "object", "maxProperties": 1, "properties": own, "additionalProperties": other}
-        yield kind, {"anyOf": [named, entry if kind == "postprocessors" else entry | {"required": [word]}]}
+        yield kind, {"anyOf": [named, entry if word == "use" else entry | {"required": [word]}]}
 
 
 def _parameters(plugin: type[Parameters], more: dict[str, Any]) -> Schema:

@@ -16,17 +16,18 @@ from oodbench.cache.files import StrPath
 from oodbench.contract.parameters import Parameters, nested
 from oodbench.contract.plugins import Dataset, Model, Postprocessor
 from oodbench.errors import BrokenPlugin, SpecError, suggest
-from oodbench.results.results import Role
+from oodbench.results.results import PublishedFigure, Role
 from oodbench.spec.catalogue import data_root_at, find_spec_file
 from oodbench.spec.document import Document, Place
+from oodbench.spec.metrics import MetricSpec, read_metrics
 from oodbench.spec.overrides import override
+from oodbench.spec.published import FigureReader, Published
 from oodbench.spec.registry import Registry
-from oodbench.spec.validation import SEED, SpecReader, annotations_of, is_scalar
+from oodbench.spec.validation import SEED, Percent, SpecReader, annotations_of, is_scalar
 
 MAX_GRID = 10_000
 MAX_SEEDS = 1_000
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
-Percent = Annotated[float, Field(ge=0, le=100)]
 
 
 class IdSets(Parameters):
@@ -45,9 +46,11 @@ class SpecFile(Parameters):
     id: IdSets
     ood: Annotated[dict[str, Annotated[dict[str, Dataset], Field(min_length=1)]], Field(min_length=1)]
     tuning: Dataset | None = None
-    # These two are read entry by entry, so that a broken plugin costs only its own.
+    # These three are read entry by entry, so that a broken model or method costs only its own.
     models: Annotated[dict[str, Any], Field(min_length=1)]
     postprocessors: Any = None
+    metrics: Any = None
+    published: Published | None = None
     seeds: Seed | Annotated[list[Seed], Field(min_length=1, max_length=MAX_SEEDS)] = 0
 
 
@@ -112,10 +115,13 @@ class Spec:
     registry: Registry
     source: str  # its name on a command line, with no path of this machine
     exporting: bool = False  # only `id.calibration` and `id.test` are scored then
+    metrics: Mapping[str, MetricSpec] = field(default_factory=dict)
+    published: Sequence[PublishedFigure] = ()
 
     def plugins(self) -> list[Parameters]:
         """Every plugin in it, however deep."""
         roots: list[Any] = [entry.dataset for entry in self.sets.values()]
+        roots += [entry.metric for entry in self.metrics.values()]
         for model in self.models:
             roots += [*model.by_seed.values(), *(method.method for method in model.methods)]
         return [value for value in nested(roots) if isinstance(value, Parameters)]
@@ -148,8 +154,19 @@ def load_spec(
         raise document.error(("seeds",), "must list different numbers.")
     sets = _sets(document, file, drop_shared)
     models = _models(reader, raw, seeds, tunable="tuning" in sets)
+    metrics = read_metrics(reader, raw.get("metrics"))
+    published = _published(reader, file, models, metrics)
     models = _restrict(reader, models, only) if only else models
-    return Spec(file.name or stem, sets, models, seeds, reader.data_root, folder, raw, registry, called)
+    spec = Spec(file.name or stem, sets, models, seeds, reader.data_root, folder, raw, registry, called)
+    return replace(spec, metrics=metrics, published=published)
+
+
+def _published(
+    reader: SpecReader, file: SpecFile, models: list[ModelSpec], metrics: Mapping[str, MetricSpec]
+) -> list[PublishedFigure]:
+    methods = {model.name: [method.name for method in model.methods] for model in models}
+    figures = FigureReader(reader, methods, file.ood, {name: entry.info for name, entry in metrics.items()})
+    return list(figures.read(file.published)) if file.published else []
 
 
 def _refuse_unnamed(document: Document, raw: dict[str, Any]) -> None:

@@ -11,10 +11,11 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, NotRequired, Union, get_args, get_origin, get_type_hints
 
-from pydantic import ConfigDict, TypeAdapter, ValidationError, with_config
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError, with_config
 from typing_extensions import TypedDict  # pydantic refuses the standard one before Python 3.12
 
 from oodbench.cache.dependencies import watch
+from oodbench.contract.metric import Metric
 from oodbench.contract.parameters import Parameters
 from oodbench.contract.plugins import Architecture, Dataset, Model, Postprocessor
 from oodbench.errors import FAILURES, BrokenPlugin, UserError, explain, suggest
@@ -23,7 +24,13 @@ from oodbench.spec.registry import Registry, is_torch_module
 
 SEED, DATA_ROOT = "{seed}", "{data_root}"
 # The kind of each base class in the registry, and the key that names one in a spec.
-NAMED_BY = {Dataset: ("datasets", "dataset"), Model: ("models", "model"), Postprocessor: ("postprocessors", "use")}
+NAMED_BY = {
+    Dataset: ("datasets", "dataset"),
+    Model: ("models", "model"),
+    Postprocessor: ("postprocessors", "use"),
+    Metric: ("metrics", "use"),
+}
+Percent = Annotated[float, Field(ge=0, le=100)]
 
 
 def annotations_of(plugin: type[Parameters]) -> dict[str, Any]:
@@ -99,7 +106,7 @@ class SpecReader:
         kind, word = NAMED_BY[base]
         if isinstance(raw, str):
             return raw, {}, place
-        if base is Postprocessor:
+        if word == "use":
             if not isinstance(raw, dict) or len(raw) != 1:
                 raise self.document.error(place, "must be a name, or `name: {parameter: value}` with one name.")
             [(name, given)] = raw.items()

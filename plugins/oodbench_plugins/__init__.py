@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from oodbench import hookimpl
-from oodbench_plugins import datasets, models, postprocessors
+from oodbench_plugins import datasets, metrics, models, postprocessors
 
 
 def _lazy(package: str, classes: Mapping[str, str]) -> dict[str, str]:
@@ -23,6 +23,11 @@ def oodbench_datasets() -> dict[str, str]:
 @hookimpl
 def oodbench_models() -> dict[str, str]:
     return _lazy(models.__name__, models.CLASSES)
+
+
+@hookimpl
+def oodbench_metrics() -> dict[str, str]:
+    return _lazy(metrics.__name__, metrics.CLASSES)
 
 
 @hookimpl

@@ -60,7 +60,7 @@ def test_a_table_needs_no_scores_and_no_heavy_library(tmp_path):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda content: content.update(version=2), "format version 2.*Upgrade"),
+        (lambda content: content.update(version=3), "format version 3.*Upgrade"),
         (lambda content: content.pop("format"), "not an oodbench results file"),
         (lambda content: content.pop("entries"), "damaged: 'entries' is missing"),
         (lambda content: content["entries"][0].update(status="fine"), "damaged: entries.0.status"),

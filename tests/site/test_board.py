@@ -90,7 +90,7 @@ def submit(board, change, name="entry.json"):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda entry: entry.update(version=2), "format version 2"),
+        (lambda entry: entry.update(version=3), "format version 3"),
         (lambda entry: entry.update(command="anything"), "command: Extra inputs"),
         (lambda entry: entry.update(id_accuracy=float("nan")), "id_accuracy"),
         (lambda entry: entry.update(seeds=[0]), "one auroc per run"),

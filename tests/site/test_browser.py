@@ -7,7 +7,11 @@ import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
-from oodbench import Samples
+from oodbench import Metric, Samples
+from oodbench.metrics import MetricInfo
+from oodbench.results.measurement import measure
+from oodbench.results.overlap import Overlap
+from oodbench.results.ranking import Ranking
 from oodbench.site.board import Board
 from oodbench.site.pages import build
 from oodbench.site.report import write_report
@@ -20,6 +24,27 @@ def specialist(name, near, far):
     return entry_of(scores_of(1, sets={"ood.near.cats": near, "ood.near.dogs": near, "ood.far.noise": far}), name)
 
 
+class Accepted(Metric):
+    def compute(self, data):
+        return 100 * (data.ood_scores > -1).mean()
+
+
+class Kept(Metric):
+    per_set = False
+
+    def compute(self, data):
+        return 100 * (data.id_scores > -1).mean()
+
+
+def with_plugin_metrics(model="net", direction=-1):
+    results = pets(
+        model, benchmark="extras", fingerprint="4", overlaps=[Overlap("id.train", "id.test", 2, "samples", False)]
+    )
+    results.metrics = {"constructor": MetricInfo("=Share & <b>", direction), "kept": MetricInfo("Kept", 1, False)}
+    measure(results, further={"constructor": Accepted(), "kept": Kept()})
+    return results
+
+
 @pytest.fixture(scope="module")
 def board(tmp_path_factory, repository):
     board = Board(tmp_path_factory.mktemp("board"))
@@ -30,6 +55,9 @@ def board(tmp_path_factory, repository):
         results_of(specialist("perfect-far", 1.1, 30), specialist("flat", 0, 0)),
         results_of(specialist("close", 1.5, 0.5), specialist("distant", 0.8, 1.2), benchmark="duel", fingerprint="1"),
         pets(benchmark="mil-mnist", fingerprint="2", sets={"ood.far.fashion-mnist": 1, "ood.far.kmnist": 2}),
+        with_plugin_metrics(),
+        with_plugin_metrics("contrary", direction=1),
+        pets("plain", benchmark="extras", fingerprint="4"),
         hostile(),
     ]
     runs[-1].fingerprint = "3"
@@ -128,6 +156,40 @@ def test_a_lower_fpr_ranks_higher(page, visit):
     visit("mil-mnist")
     page.get_by_label("Rank by").select_option("fpr95_in")
     assert order(page) == ["strong", "middling", "weak"]
+
+
+@pytest.mark.parametrize("metric, head", [("constructor", "'=Share & <b>"), ("kept", "Kept")])
+def test_a_plugin_s_metric_has_a_column_and_a_ranking_as_in_python(page, tmp_path, metric, head):
+    results = with_plugin_metrics()
+    list((board := Board(tmp_path)).add([results]))
+    page.goto(build(board, tmp_path).as_uri())
+    page.get_by_role("link", name="extras").click()
+    assert page.get_by_role("button", name=results.metric(metric).label).is_visible()
+    page.get_by_label("Rank by").select_option(metric)
+    ranking = Ranking.of(results)
+    means = {entry.postprocessor: ranking.mean(entry, metric, ranking.weights()) for entry in ranking.entries}
+    assert order(page) == sorted(means, key=lambda name: -results.metric(metric).direction * means[name].value)
+    for row in csv.DictReader(download(page, "CSV").splitlines()):
+        mean, shown = means[row["method"]], [float(row[head + end]) for end in ("", " low", " high")]
+        assert shown == pytest.approx([mean.value, mean.low, mean.high], abs=0.01)
+    assert page.locator("table.heat").count() == results.metric(metric).per_set
+
+
+def test_entries_that_lack_a_metric_or_mean_another_by_its_name_are_not_ranked_by_it(page, visit):
+    visit("extras")
+    assert len(order(page)) == 9
+    page.get_by_label("Rank by").select_option("constructor")
+    assert len(order(page)) == 3
+
+
+def test_overlaps_and_a_partial_run_show_on_the_page_and_in_its_downloads(page, visit, tmp_path):
+    def texts():
+        return page.inner_text("#ranking"), download(page, "CSV"), download(page, "LaTeX").partition("tabular")[2]
+
+    visit("extras")
+    assert all("id.train and id.test share 2 identical samples" in text for text in texts())
+    page.goto(write_report(pets(partial=["--limit 5"]), tmp_path, {}).as_uri())
+    assert all("Partial: --limit 5" in text for text in texts())
 
 
 def test_without_species_mos_overtakes_c_pepr(page, visit):

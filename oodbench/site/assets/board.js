@@ -4,7 +4,17 @@ const FIRST_ROWS = 60;
 const INITIAL = { metric: "auroc", by: "set", filter: "", sortBy: "#", sign: 1, all: false };
 
 const sources = new Map([...document.querySelectorAll("[data-page]")].map((node) => [node.dataset.page, node]));
-const load = (id) => JSON.parse(sources.get(id).textContent);
+
+// A plugin may give its metric any name, so what is looked up by that name inherits none.
+function load(id) {
+  const page = JSON.parse(sources.get(id).textContent);
+  page.metrics = new Map([...Object.entries(SETTINGS.metrics), ...page.further]);
+  for (const entry of page.entries) {
+    entry.units = Object.setPrototypeOf(entry.units ?? {}, null);
+    for (const set of entry.sets) Object.setPrototypeOf(set.metrics, null);
+  }
+  return page;
+}
 
 // Everything that a drawing needs: the state, and the rows as ranked, then as listed, then as shown.
 function viewOf(page, state, change) {
@@ -26,6 +36,7 @@ function rankingOf(view) {
   if (!view.listed.length) return h("p", { class: "notice" }, "No entry matches the filter.");
   const more = { class: "action", onclick: () => view.change({ all: true }) };
   return [
+    view.page.caveats.length > 0 && h("div", { class: "notice" }, view.page.caveats.map((caveat) => h("div", {}, caveat.text))),
     rankingTable(view),
     h(
       "div",
@@ -58,12 +69,12 @@ function tickBoxes({ page, chosen, change }) {
 
 function controls(page, change) {
   const has = (metric) => page.entries.some((entry) => entry.sets.some((set) => set.metrics[metric]));
-  const metrics = Object.keys(SETTINGS.metrics).filter(has);
+  const metrics = [...page.metrics.keys()].filter(has);
   const oninput = ({ target }) => change({ filter: target.value });
   return h(
     "div",
     { class: "controls" },
-    select("Rank by", metrics.map((name) => [name, SETTINGS.metrics[name].label]), INITIAL.metric, (metric) => change({ metric })),
+    select("Rank by", metrics.map((name) => [name, page.metrics.get(name).name.text]), INITIAL.metric, (metric) => change({ metric })),
     select("Equal weight per", weightings(page).map((by) => [by, by]), INITIAL.by, (by) => change({ by })),
     h("label", { class: "field wide" }, h("span", {}, "Filter"), h("input", { type: "search", placeholder: "Method or model", oninput })),
   );

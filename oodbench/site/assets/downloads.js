@@ -20,6 +20,7 @@ function asCsv(view) {
     ["ID accuracy", (row) => row.entry.accuracy],
     ["sets", () => tickedNames(view, "csv")],
     ["equal weight per", () => view.by],
+    ["caveats", () => page.caveats.map((caveat) => caveat.csv).join(" ") || null],
     ["source", () => page.source?.csv],
   ].filter(([, value]) => view.listed.some((row) => value(row) != null));
   const cell = (value) =>
@@ -49,6 +50,7 @@ function asLatex(view) {
       tableRow([rank(row), row.entry.model.latex, row.entry.method.latex, ...columns.map((column) => cell(column.mean(row)))]),
     ),
     "\\hline",
+    ...view.page.caveats.map((caveat) => tableRow([`\\multicolumn{${3 + columns.length}}{l}{\\scriptsize ${caveat.latex}}`])),
     "\\end{tabular}\n",
   ].join("\n");
 }

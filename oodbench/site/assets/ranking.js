@@ -18,17 +18,16 @@ function meanColumn(page, key, name, metric, weights) {
     mean(row)?.overSeeds != null && h("span", { class: "seeds" }, ` ±${figure(mean(row).overSeeds)}`),
     bounds(mean(row)) && h("small", {}, bounds(mean(row))),
   ];
-  const first = -SETTINGS.metrics[metric].direction;
+  const first = -page.metrics.get(metric).direction;
   return { key, name, label: name.text, mean, cell, first, value: (row) => mean(row)?.value };
 }
-
-const plainName = (text) => ({ text, csv: text, latex: text });
 
 function columnsOf(view) {
   const { page, chosen, metric, by, rows } = view;
   const weights = weigh(page, chosen, by);
-  const groups = groupsOf(page, chosen);
-  const labelled = (key, name) => meanColumn(page, key, plainName(SETTINGS.metrics[name].label), name, weights);
+  const { perSet } = page.metrics.get(metric);
+  const groups = perSet ? groupsOf(page, chosen) : [];
+  const labelled = (key, name) => meanColumn(page, key, page.metrics.get(name).name, name, weights);
   const groupColumn = (group) => {
     const members = inGroup(page, chosen, group);
     return meanColumn(page, `group ${group}`, page.sets[members[0]].group, metric, weigh(page, members, by));
@@ -45,8 +44,10 @@ function columnsOf(view) {
     { kind: "spread", label: range.map((end) => h("span", {}, figure(end, 1))), cell: (row) => whisker(row.mean, range) },
     ...(groups.length > 1 ? groups.map(groupColumn) : []),
     labelled("other", metric === "auroc" ? "fpr95_in" : "auroc"),
+    ...page.further.map(([name]) => name !== metric && labelled(`further ${name}`, name)),
     simple("σ sets", (row) => row.mean.overSets, (spread) => figure(spread, 1)),
-    chosen.length > 1 &&
+    perSet &&
+      chosen.length > 1 &&
       simple("Ranks", (row) => row.worst, (worst, row) => (row.best < worst ? `${row.best}–${worst}` : worst)),
     simple("ID acc.", (row) => row.entry.accuracy, (accuracy) => figure(accuracy), -1),
     !page.source && simple("Cost", (row) => secondsOf(row.entry), duration),
@@ -99,16 +100,20 @@ function rankingTable(view) {
 }
 
 function rankingNotes({ page, rows, metric, chosen }) {
+  const { direction, perSet } = page.metrics.get(metric);
+  const lower = page.further.filter(([name, about]) => name !== metric && about.direction < 0).map(([, about]) => about.name.text);
   const lacking = page.entries.length - rows.length;
   const notes = [
-    [true, `Percent; ${SETTINGS.metrics[metric].direction > 0 ? "higher" : "lower"} is better.`],
+    [true, `Percent; ${direction > 0 ? "higher" : "lower"} is better.`],
+    [!perSet, "This metric is of the ID test set alone."],
+    [lower.length, `Lower is better for ${lower.join(", ")}.`],
     [rows[0].mean.deviations, "Small figures and whiskers: the 95% interval for the sampling of test data."],
     [rows.some((row) => row.mean.overSeeds != null), "±: standard deviation over seeds."],
     [rows[0].level, "≈: cannot be told from the leader by a paired test that allows for the seeds and the number of entries."],
     [rows[0].mean.deviations && !rows[0].level && rows.length > 1, "The leader is clearly ahead of every other entry."],
-    [chosen.length > 1, `Ranks: the range under equal weight per ${weightings(page).join(", per ")}, or with a group left out.`],
+    [perSet && chosen.length > 1, `Ranks: the range under equal weight per ${weightings(page).join(", per ")}, or with a group left out.`],
     [rows[0].entry.sets[0].metrics.fpr95_in, "FPR95-in: OOD accepted when 95% of ID is kept."],
-    [metric.endsWith("fpr95_out"), "FPR95-out: ID rejected when 95% of OOD is caught."],
+    [/^(full_spectrum_)?fpr95_out$/.test(metric), "FPR95-out: ID rejected when 95% of OOD is caught."],
     [lacking, `Not ranked, for want of this metric on a ticked set: ${counted(lacking, "entry", "entries")}.`],
     [!page.source, "Choose a method's name for the command that reproduces it."],
   ];

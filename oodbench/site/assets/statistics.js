@@ -1,4 +1,4 @@
-// Ranks, intervals and ties for whichever sets are ticked. This is oodbench/ranking.py for the browser, and a test
+// Ranks, intervals and ties for whichever sets are ticked. This is results/ranking.py for the browser, and a test
 // holds the two to the same answers.
 
 const sum = (values) => values.reduce((total, value) => total + value, 0);
@@ -36,7 +36,7 @@ function blend(weights, vectorOf) {
 }
 
 function deviationsOf(result, metric) {
-  result.unpacked ??= {};
+  result.unpacked ??= Object.create(null);
   if (!result.unpacked[metric]) {
     const [step, packed] = result.replicates[metric].split(":");
     const bytes = atob(packed);
@@ -45,8 +45,8 @@ function deviationsOf(result, metric) {
   return result.unpacked[metric];
 }
 
-const sampleSize = (page, weights) =>
-  Math.min(page.idUnits, 1 / sum(weights.map(([index, weight]) => weight ** 2 / page.sets[index].units)));
+const sampleSize = (page, entry, metric, weights) =>
+  entry.units[metric] ?? Math.min(page.idUnits, 1 / sum(weights.map(([index, weight]) => weight ** 2 / page.sets[index].units)));
 
 function interval(value, error, size) {
   const [share, spread, squared] = [Math.min(value / 100, 1), error / 100, SETTINGS.z ** 2];
@@ -71,14 +71,16 @@ function meanOf(page, entry, metric, weights) {
     runs,
     value: average(runs),
     overSeeds: runs.length > 1 ? deviation(runs) : null,
-    overSets: sets.length > 1 ? deviation(sets) : null,
+    overSets: sets.length > 1 && page.metrics.get(metric).perSet ? deviation(sets) : null,
   };
   if (!entry.sets[weights[0][0]].replicates?.[metric]) return mean;
   const deviations = blend(weights, (index) => deviationsOf(entry.sets[index], metric));
-  return { ...mean, deviations, ...interval(mean.value, rootMeanSquare(deviations), sampleSize(page, weights)) };
+  const size = sampleSize(page, entry, metric, weights);
+  return { ...mean, deviations, size, ...interval(mean.value, rootMeanSquare(deviations), size) };
 }
 
-function errorOfGap(first, second, size) {
+function errorOfGap(first, second) {
+  const size = Math.min(first.mean.size, second.mean.size);
   const seedError = (entry, runs) => (runs.length > 1 ? (entry.student * deviation(runs)) / runs.length ** 0.5 : 0);
   const paired = first.entry.model.text === second.entry.model.text && first.entry.seeds === second.entry.seeds;
   const seeds = paired
@@ -111,7 +113,7 @@ function otherAverages(page, chosen) {
 // The entries that have this metric on every chosen set, best first.
 function ranked(page, chosen, metric, by) {
   const weights = weigh(page, chosen, by);
-  const { direction } = SETTINGS.metrics[metric];
+  const { direction } = page.metrics.get(metric);
   const rows = page.entries
     .map((entry, index) => ({ entry, index, mean: meanOf(page, entry, metric, weights) }))
     .filter((row) => row.mean);
@@ -124,9 +126,8 @@ function ranked(page, chosen, metric, by) {
   });
   rows.sort((first, second) => first.rank - second.rank);
   if (rows[0]?.mean.deviations) {
-    const size = sampleSize(page, weights);
     const behind = (row) => direction * (rows[0].mean.value - row.mean.value);
-    const level = rows.filter((row) => behind(row) <= page.critical * errorOfGap(rows[0], row, size));
+    const level = rows.filter((row) => behind(row) <= page.critical * errorOfGap(rows[0], row));
     for (const row of level) row.level = level.length > 1;
   }
   return rows;

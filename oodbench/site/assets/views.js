@@ -8,7 +8,8 @@ const methodHead = () => h("th", { scope: "col", class: "text" }, "Method");
 const rowHead = (page, entry) => h("th", { scope: "row", class: "text" }, nameCell(page, entry));
 
 function heatMap({ page, chosen, metric, shown }) {
-  const { label, direction } = SETTINGS.metrics[metric];
+  const { name, direction, perSet } = page.metrics.get(metric);
+  if (!perSet) return null;
   const means = shown.map(({ entry }) => chosen.map((index) => meanOf(page, entry, metric, [[index, 1]])));
   const merits = means.flat().map((mean) => direction * mean.value);
   const range = [merits.reduce((a, b) => Math.min(a, b)), merits.reduce((a, b) => Math.max(a, b))];
@@ -16,7 +17,7 @@ function heatMap({ page, chosen, metric, shown }) {
     h("td", { style: shade(between(direction * mean.value, range)) }, figure(mean.value, 1), bounds(mean) && h("small", {}, bounds(mean)));
   const names = chosen.map((index) => [page.sets[index].name.text, h("small", {}, page.sets[index].group.text)]);
   const rows = shown.map(({ entry }, place) => h("tr", {}, rowHead(page, entry), means[place].map(cell)));
-  const title = `${label} by data set`;
+  const title = `${name.text} by data set`;
   return section(title, muted("Darker is better."), scrollingTable(title, "heat", [methodHead(), columnHeads(...names)], rows));
 }
 
