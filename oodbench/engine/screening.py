@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 
 import numpy as np
+from numpy.typing import NDArray
 
 from oodbench.data.samples import Samples
 from oodbench.data.sources import Joined, Source
@@ -16,10 +17,12 @@ def without_outliers(samples: Samples) -> Samples:
     if set(counts) == {0, 1}:
         said = f"{sum(counts == 0):,} rows of labels are all 0, so the set is taken as multi-label, and they are ID."
         warnings.warn(f"{said} If they are outliers, give class numbers, and -1 for them.", stacklevel=1)
+    if samples.bags and _outliers(samples.instances).any():
+        raise DataError("its bags hold outliers, labelled -1. Leave them out with `classes` in the data set `of`.")
     if not samples.classes_present:
         return samples
-    outliers = samples.extras.get("negative_label", np.zeros(len(samples), bool))
-    if outliers.any() and samples.classes == ("1",):
+    outliers = _outliers(samples)
+    if outliers.any() and set(samples.classes) - {"-1"} == {"1"}:
         raise DataError(
             "its labels are -1 and 1, which may be two classes, or outliers and ID data. "
             "Write 0 for -1 if it is a class, or leave it out with `classes: [1]`."
@@ -32,6 +35,12 @@ def without_outliers(samples: Samples) -> Samples:
         warnings.warn(said, stacklevel=1)
         return samples.take(~outliers)
     return samples
+
+
+def _outliers(samples: Samples) -> NDArray[np.bool_]:
+    """None, unless some other sample has a class."""
+    marked = samples.extras.get("negative_label", samples.labels_in({"-1": 0}) == 0)
+    return marked & (samples.labels[~marked] >= 0).any()
 
 
 def sources_of(value: Samples | Source) -> Iterator[Source]:

@@ -122,3 +122,16 @@ def test_too_many_pixels_are_refused_before_decoding(tmp_path, side):
     path.write_bytes(content)
     with pytest.raises(DataError, match="over 175,000,000 pixels"):
         read_image(path)
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_rows": 1}])
+def test_a_jpeg_needs_its_pixels_but_not_its_end_marker(tmp_path, options):
+    Image.fromarray(np.tile(COLOUR, (4, 4, 1))).save(path := tmp_path / "a.jpg", **options)
+    content, whole = path.read_bytes(), read_image(path).tobytes()
+    for cut in (1, 2):
+        path.write_bytes(content[:-cut])
+        assert read_image(path).tobytes() == whole
+    for cut in range(8, 400):
+        path.write_bytes(content[:-cut])
+        with pytest.raises(DataError, match="cannot be read"):
+            read_image(path)

@@ -3,6 +3,7 @@
 import os
 import unicodedata
 import warnings
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -14,6 +15,7 @@ _IMAGES = tuple(IMAGE_SUFFIXES)
 _NOTES = (".txt", ".md", ".csv", ".tsv", ".json", ".xml", ".yaml", ".yml", ".html", ".ini", ".db", "readme", "license")
 _SYSTEM_FOLDERS = {"__MACOSX", "@eaDir", "$RECYCLE.BIN", "lost+found"}
 _WRAPPERS = {"images", "image", "imgs", "img", "data", "jpegimages", "photos", "train", "val", "test"}
+_STRAYS, _STRAY_SHARE = 2, 0.02  # so many pictures beside a wrapper make no class of it
 
 
 class Folder(Dataset):
@@ -35,21 +37,46 @@ class Folder(Dataset):
 def read_folder(folder: Path, pixel_range: tuple[float, float] | None = None) -> Samples:
     """Every image below a folder. Its class is the first folder on the way to it, wrappers such as `images/` aside."""
     listing = _list_images(folder)
-    wrappers = _count_wrappers(listing, folder.name)
+    main = _without_strays(listing)
+    wrappers = _count_wrappers(main, folder.name)
+    wrapper = main[0][0][:wrappers]
+    shortened = wrappers if all(route[:wrappers] == wrapper for route, _ in listing) else 0
     paths: list[str] = []
     ids: list[str] = []
     labels: list[str] = []
     for route, names in listing:
-        start, short_start = os.path.join(folder, *route, ""), "".join(f"{step}/" for step in route[wrappers:])
+        start, short_start = os.path.join(folder, *route, ""), "".join(f"{step}/" for step in route[shortened:])
         paths += [start + name for name in names]
         ids += [short_start + name for name in names]
-        labels += [_class_name(route[wrappers]) if route[wrappers:] else ""] * len(names)
+        classed = route[:wrappers] == wrapper and route[wrappers:]
+        labels += [_class_name(route[wrappers]) if classed else ""] * len(names)
+    for name in sorted(_WRAPPERS.intersection(labels)):
+        if len({route[wrappers + 1 :][:1] for route, _ in listing if route[wrappers:][:1] == (name,)} - {()}) > 1:
+            warnings.warn(
+                f"The folder '{name}' is one class. If its folders are the classes, end `path` with it.", stacklevel=1
+            )
     return Samples.from_files(paths, labels, ids, pixel_range)
 
 
 def _class_name(folder_name: str) -> str:
     # macOS stores an accent as a letter of its own, which would make one class two.
     return str(int(folder_name)) if folder_name.isdecimal() else unicodedata.normalize("NFC", folder_name)
+
+
+def _without_strays(listing: Listing, depth: int = 0) -> Listing:
+    """Without the few pictures, such as a cover, that lie beside a folder which holds all the rest."""
+    counts = Counter[str]()
+    for route, names in listing:
+        counts[route[depth] if route[depth:] else ""] += len(names)
+    folders = [name for name, _ in counts.most_common() if name]
+    if not folders or counts[folders[0]] < counts[""]:
+        return listing
+    inside = [(route, names) for route, names in listing if route[depth:][:1] == (folders[0],)]
+    holds_classes = folders[0].lower() in _WRAPPERS and len({route[: depth + 2] for route, _ in inside}) > 1
+    few_outside = counts.total() - counts[folders[0]] <= max(_STRAYS, _STRAY_SHARE * counts.total())
+    if len(folders) == 1 or (holds_classes and few_outside and not _WRAPPERS.intersection(folders[1:])):
+        return _without_strays(inside, depth + 1)
+    return listing
 
 
 def _count_wrappers(listing: Listing, folder_name: str) -> int:

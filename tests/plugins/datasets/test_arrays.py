@@ -77,3 +77,21 @@ def test_images_keep_their_pixels(tmp_path, shape):
 def test_images_of_another_type_or_shape_are_refused(tmp_path, images):
     with pytest.raises(DataError, match=r"set\.npz: images must be uint8"):
         saved(tmp_path, ImageArrays, images=images)
+
+
+@pytest.mark.parametrize("name", ["label", "y", "targets", "Labels", "y_test", "train_labels"])
+def test_labels_under_a_usual_name_are_found(tmp_path, name):
+    np.savez(tmp_path / "usual.npz", features=FEATURES, labels=LABELS)
+    np.savez(tmp_path / "other.npz", features=FEATURES, **{name: LABELS})
+    usual, other = (Features(path=tmp_path / f"{file}.npz").open(tmp_path) for file in ("usual", "other"))
+    assert other.fingerprint == usual.fingerprint
+
+
+def test_any_other_array_is_named_and_can_be_the_labels(tmp_path):
+    np.savez(path := tmp_path / "set.npz", features=FEATURES, species=LABELS)
+    with pytest.warns(UserWarning, match="not read: species. If one has the labels"):
+        assert not Features(path=path).open(tmp_path).classes
+    assert Features(path=path, labels="species").open(tmp_path).classes
+    np.savez(path, features=FEATURES, y=LABELS, target=LABELS)
+    with pytest.raises(DataError, match="both 'y' and 'target' may be the labels"):
+        Features(path=path).open(tmp_path)

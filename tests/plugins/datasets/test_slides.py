@@ -1,3 +1,4 @@
+import csv
 from pathlib import PurePosixPath
 
 import h5py
@@ -5,7 +6,9 @@ import numpy as np
 import pytest
 import torch
 
+import oodbench
 from oodbench import DataError, MissingError
+from oodbench_plugins.datasets.slide_table import chosen, read_table
 from oodbench_plugins.datasets.slides import Slides
 from tests.plugins.cohort import grid, write_cohort, write_h5
 
@@ -92,6 +95,12 @@ def test_columns_can_have_other_names(slides):
         (TABLE.replace("patient", "who"), {}, "no column 'patient'"),
         (TABLE.replace("slide", "file"), {}, "no header with a column 'slide'"),
         (TABLE.replace("site", "label"), {}, "two columns named 'label'"),
+        (TABLE + "8,p3,a,test.,B", {"split": "test"}, "line 5: the split 'test.' looks like 'test'"),
+        (TABLE + "8,p3,a,trian,B", {"split": "train"}, "line 5: the split 'trian' looks like 'train'"),
+        (TABLE + "8,p3,a,Training,B", {"split": "train"}, "'training' looks like 'train'"),
+        (TABLE + "8,p3,a,,B", {"split": "test"}, "line 5: the split is blank"),
+        (TABLE.replace("p1", "005").replace("p2", "5"), {}, "'005' and '5' look like one"),
+        (TABLE + "7.svs,p2,normal,test,B", {}, "listed twice"),
         (TABLE, {"where": {"sight": "A"}}, "Did you mean 'site'"),
         (TABLE, {"split": "tset"}, "Did you mean 'test'"),
         (TABLE, {"split": "test", "where": {"site": "A"}}, "at once"),
@@ -145,7 +154,7 @@ def write_coordinates(path):
         ("bad.h5", lambda path: path.write_text("<html>"), "cannot be read"),
         ("bad.h5", lambda path: write_h5(path, FEATURES, encoder="resnet50"), "are from resnet50, but .* from uni_v1"),
         ("bad.npy", lambda path: np.save(path, FEATURES[:, :4]), "are 4 wide, but .* 8 wide"),
-        ("bad.npy", lambda path: np.save(path, FEATURES[0]), "a row of numbers for each patch"),
+        ("bad.npy", lambda path: np.save(path, np.stack([FEATURES] * 2)), "a row of numbers for each patch"),
         ("bad.npy", lambda path: np.save(path, FEATURES * np.nan), "holds NaN"),
         ("bad.pt", lambda path: torch.save(PurePosixPath("x"), path), "holds Python objects"),
         ("bad.pt", lambda path: torch.save(np.array([[1, None]]), path), "holds Python objects"),
@@ -177,3 +186,82 @@ def test_a_patient_in_both_training_and_an_ood_set_is_refused(tmp_path, cli, wri
     result = cli("run", write_spec(spec))
     assert result.exit_code == 2
     assert "p3" in result.stderr
+
+
+def test_slides_that_no_set_may_take_are_named(slides, tmp_path):
+    write_h5(tmp_path / "slides" / "9.h5", FEATURES)
+    with pytest.warns(UserWarning) as caught:
+        assert len(slides(TABLE + "8,p3,a,holdout,B", split="test")) == 1
+    assert all(word in " ".join(str(each.message) for each in caught) for word in ("'holdout'", "'9'"))
+
+
+def test_an_id_may_end_in_the_suffix_of_its_image(slides, tmp_path):
+    plain = slides().fingerprint
+    (tmp_path / "slides/7.h5").rename(tmp_path / "slides/7.ndpi.h5")
+    assert slides(TABLE.replace("007", "007.svs").replace("a.b", "a.b.SVS")).fingerprint == plain
+
+
+@pytest.mark.parametrize("suffix", [".h5", ".npy", ".pt"])
+@pytest.mark.parametrize("shape", [(1, 5, 8), (5, 1, 8), (5, 8, 1, 1), (8,), (1, 1, 8)])
+def test_spare_axes_do_not_count(tmp_path, shape, suffix):
+    count, path = np.prod(shape) // 8, tmp_path / f"a{suffix}"
+    stored = {"features": FEATURES[:count].reshape(shape), "coords": grid(count)[None]}
+    if suffix == ".h5":
+        with h5py.File(path, "w") as file:
+            file.update(stored)
+    else:
+        np.save(path, stored["features"]) if suffix == ".npy" else torch.save(stored, path)
+    samples = Slides(path=tmp_path).open(tmp_path)
+    assert np.array_equal(features_of(samples), FEATURES[:count])
+    assert np.array_equal(features_of(samples, [-1, 0]), FEATURES[[count - 1, 0]])
+    assert suffix == ".npy" or np.array_equal(samples.instances.extras["coords"], grid(count))
+
+
+def test_coordinates_come_from_a_file_beside_the_features_and_survive_a_slide_without(tmp_path):
+    for slide in "abc":
+        np.save(tmp_path / f"{slide}.npy", FEATURES)
+    write_coordinates(tmp_path / "a.h5")
+    write_coordinates(tmp_path / "b_patches.h5")
+    with pytest.warns(UserWarning, match=r"no coords.*c\.npy"):
+        samples = Slides(path=tmp_path).open(tmp_path)
+    assert samples.ids.tolist() == ["a", "b", "c"]
+    assert np.array_equal(samples.instances.extras["coords"], np.concatenate([grid(5), grid(5), np.full((5, 2), -1)]))
+
+
+@pytest.mark.parametrize(
+    "splits",
+    [
+        ",train,val,test\n0,7,,a.b\n1,,,007\n",
+        ",train,val,test\n7,True,False,False\na.b,False,False,True\n007,False,False,True\n",
+    ],
+)
+def test_a_file_of_splits_takes_the_place_of_the_column(slides, tmp_path, splits):
+    (file := tmp_path / "splits_0.csv").write_text(splits)
+    assert slides(splits=file, split="train").ids.tolist() == ["7"]
+    assert slides(splits=file, split="test").ids.tolist() == ["007", "a.b"]
+    with pytest.raises(DataError, match="the patient 'p1' is in both 'test' and 'train' of splits_0"):
+        slides(TABLE.replace("p2", "p1"), splits=file, split="train")
+    with pytest.raises(DataError, match=r"the slide 'a\.b' is not in slides"):
+        slides(TABLE.replace("a.b", "c"), splits=file, split="train")
+
+
+@pytest.mark.parametrize(("table", "folder"), [("camelyon_clean", "camelyon"), ("tcga_kidney_clean", "kidney")])
+def test_clams_own_folds_are_read_as_they_are(real_data, table, folder):
+    table = real_data / "clam" / f"{table}.csv"
+    for file in (real_data / "clam" / f"{folder}_splits").iterdir():
+        rows = read_table(table, {}, file)
+        listed = list(csv.DictReader(file.with_stem(file.stem.removesuffix("_bool")).read_text().splitlines()))
+        for split in ("train", "val", "test"):
+            slides = {row["slide"] for row in chosen(table, rows, {"split": [split]})}
+            assert slides == {row[split] for row in listed} - {""}
+
+
+def test_broken_slides_are_listed_together_and_can_be_left_out(tmp_path):
+    spec = write_cohort(tmp_path)
+    (tmp_path / "slides/000.h5").write_text("<html>")
+    write_h5(tmp_path / "slides/001.h5", FEATURES * np.nan)
+    write_h5(tmp_path / "slides/089.h5", FEATURES[:0])
+    with pytest.raises(DataError, match=r"(?s)3 broken.*000\.h5.*001\.h5.*089\.h5.*--skip-broken"):
+        oodbench.run(spec)
+    results = oodbench.run(spec, skip_broken=True)
+    assert (results.sets["id.train"].count, results.sets["ood.site.b"].count) == (40, 11)
