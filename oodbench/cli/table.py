@@ -13,7 +13,7 @@ from oodbench.progress import say
 @click.option(
     "--format", "style", type=click.Choice(["table", "latex", "markdown", "csv"]), default="table", show_default=True
 )
-@click.option("--metrics", default="auroc,fpr95_in", show_default=True, help="Any that the results hold.")
+@click.option("--metrics", default="", help="Any that the results hold.  [default: auroc,fpr95_in and the spec's]")
 @click.option("--means", is_flag=True, help="Show the mean of each group, and not its sets.")
 @click.option("--tuned", is_flag=True, help="Show the values that tuning chose.")
 @click.option("--published", is_flag=True, help="Add published figures, from the spec and the leaderboard.")
@@ -32,7 +32,7 @@ def command(
     """
     from oodbench.results import paper_latex, paper_text
     from oodbench.results.merging import merge, runs_at
-    from oodbench.results.paper import PaperTable
+    from oodbench.results.paper import PaperTable, spec_published
     from oodbench.site.board import Board
     from oodbench.site.quoting import quoted
 
@@ -44,12 +44,13 @@ def command(
     if published or board:
         folder, names = board or Path("leaderboard"), {run.benchmark for run in found}
         tables = [table for table in Board(folder).published() if names.intersection(table.beside)]
-        if not (blocks := [block for table in tables for block in quoted(table, results)]):
+        blocks = [*spec_published(results), *(block for table in tables for block in quoted(table, results))]
+        if not blocks:
             raise UserError(
                 f"There are no published figures for {results.benchmark}, in its spec or in {folder / 'published'}. "
                 "Give the leaderboard's folder with --board."
             )
-    table = PaperTable.of(results, [name.strip() for name in metrics.split(",")], means, tuned, blocks)
+    table = PaperTable.of(results, metrics.replace(",", " ").split(), means, tuned, blocks)
     if tuned and not table.tuned:
         say("warning: --tuned shows nothing, as no entry was tuned.")
     formats = {

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
@@ -10,11 +10,12 @@ from typing import Any
 
 from oodbench.cache.files import fingerprint
 from oodbench.errors import UserError
+from oodbench.metrics import STANDARD, MetricInfo
+from oodbench.results.overlap import TESTED
 from oodbench.results.ranking import is_whole
-from oodbench.results.results import Entry, Results, SetInfo
+from oodbench.results.results import Entry, PublishedFigure, Results, SetInfo
 from oodbench.results.storage import load_all
 
-TESTED = ("test", "shifted", "ood")
 ROUNDING = 0.005  # figures closer than this print alike
 
 Version = list[Entry]  # entries of one name that were made in the same way, oldest first
@@ -34,13 +35,15 @@ def merge(runs: Iterable[Results]) -> Results:
         return runs[0]
     require_same_data(runs)
     notes: list[str] = []
-    copies = [_copy(entry, run, place) for place, run in enumerate(runs) for entry in run.entries]
-    entries = _without_mended(copies, notes)
+    copies = [[_copy(entry, run, place) for entry in run.entries] for place, run in enumerate(runs)]
+    entries = _without_mended([entry for own in copies for entry in own], notes)
     for versions in _versions(entries, lambda entry: entry.model, _same_model):
         _rename(versions, "model", _model_settings, notes)
     for versions in _versions(entries, lambda entry: (entry.model, entry.postprocessor), _same_method):
         _rename(versions, "postprocessor", _method_settings, notes)
-    entries = _newest(entries, notes)
+    entries, metrics = _newest(entries, notes), metrics_of(runs)
+    for entry in entries:
+        _note_unmeasured(entry, metrics)
     sets = {key: info for run in runs for key, info in run.sets.items()}
     complete = next((run for run in runs if run.sets.keys() == sets.keys()), None)
     return replace(
@@ -52,6 +55,9 @@ def merge(runs: Iterable[Results]) -> Results:
         warnings=_union([*(run.warnings for run in runs), notes]),
         provenance=runs[-1].provenance | {"merged": [run_name(run) for run in runs]},
         folder=None,
+        metrics=metrics,
+        overlaps=_union(run.overlaps for run in runs),
+        published=_published(runs, copies),
     )
 
 
@@ -114,8 +120,41 @@ def _union(lists: Iterable[list[Any]]) -> list[Any]:
     return found
 
 
+def metrics_of(runs: Sequence[Results]) -> dict[str, MetricInfo]:
+    metrics: dict[str, MetricInfo] = {}
+    for run in runs:
+        for name, info in run.metrics.items():
+            if metrics.setdefault(name, info) != info:
+                raise UserError(f"These runs mean different things by the metric '{name}'. Rename one and run again.")
+    return metrics
+
+
+def _note_unmeasured(entry: Entry, metrics: Collection[str]) -> None:
+    reason = f"{entry.provenance['run']} did not measure it. Add it to that spec's `metrics` and run again."
+    absent = {}
+    for key, figures in entry.metrics.items():
+        reasons = {name: reason for name in metrics if name not in STANDARD} | entry.absent.get(key, {})
+        if lacking := {name: why for name, why in reasons.items() if name not in figures}:
+            absent[key] = lacking
+    entry.absent = absent
+
+
+def _published(runs: Sequence[Results], copies: Sequence[list[Entry]]) -> list[PublishedFigure]:
+    """Under the new names of their entries. Where runs quote one source differently, the newest is right."""
+
+    def renamed(run: Results, own: list[Entry]) -> Iterator[PublishedFigure]:
+        models = {old.model: new.model for old, new in zip(run.entries, own, strict=True) if old.model != new.model}
+        methods = {old.name: new.postprocessor for old, new in zip(run.entries, own, strict=True)}
+        for figure in run.published:
+            method = methods.get(f"{figure.model}/{figure.postprocessor}", figure.postprocessor)
+            yield replace(figure, model=models.get(figure.model, figure.model), postprocessor=method)
+
+    figures = (figure for run, own in zip(runs, copies, strict=True) for figure in renamed(run, own))
+    return list({(f.source, f.model, f.postprocessor, f.scope, f.metric): f for f in figures}.values())
+
+
 def _copy(entry: Entry, run: Results, place: int) -> Entry:
-    origin = {"run": run_name(run), "precision": run.provenance.get("precision"), "partial": run.partial}
+    origin = {"run": run_name(run), "precision": run.provenance.get("precision")}
     return replace(entry, provenance=origin | entry.provenance | {"place": place})
 
 
@@ -149,7 +188,8 @@ def _versions(
         versions: list[Version] = []
         for own in runs.values():
             for version in reversed(versions):
-                if all(same(ours, theirs) for ours, theirs in product(own, version)):
+                pairs = list(product(own, version))
+                if all(same(*pair) for pair in [pair for pair in pairs if _comparable(*pair)] or pairs):
                     version += own
                     break
             else:
@@ -238,9 +278,18 @@ def _newest(entries: list[Entry], notes: list[str]) -> list[Entry]:
                 f"{entry.name} has the same weights and settings in {older.provenance['run']} and "
                 f"{entry.provenance['run']}, but other figures. The newer ones are used."
             )
+        elif older:
+            _inherit(entry, older)
         kept[_slot(entry)] = entry
     order = list(dict.fromkeys(slot[:2] for slot in kept))
     return sorted(kept.values(), key=lambda entry: (order.index(_slot(entry)[:2]), entry.seed))
+
+
+def _inherit(entry: Entry, older: Entry) -> None:
+    """The metrics that only the older run measured."""
+    entry.metrics = {key: older.metrics.get(key, {}) | own for key, own in entry.metrics.items()}
+    entry.replicates = {key: older.replicates.get(key, {}) | own for key, own in entry.replicates.items()}
+    entry.units = older.units | entry.units
 
 
 def _moved(older: Entry, newer: Entry) -> bool:

@@ -10,15 +10,14 @@ from typing import Literal
 import numpy as np
 
 from oodbench.errors import UserError, suggest
-from oodbench.metrics import LABELS, direction
+from oodbench.metrics import STANDARD, MetricInfo
 from oodbench.results.intervals import critical_value
 from oodbench.results.merging import as_text, tuned_values
 from oodbench.results.ranking import EntrySummary, Ranking, runs_of
-from oodbench.results.results import Entry, Results, SetInfo
-from oodbench.results.tables import unranked
+from oodbench.results.results import ID_ACCURACY, Entry, Results, SetInfo
+from oodbench.results.tables import absent, unranked
 
 USUAL_METRICS = ("auroc", "fpr95_in")
-ACCURACY = "id_accuracy"
 
 
 @dataclass(frozen=True)
@@ -95,17 +94,22 @@ class PaperTable:
     def of(
         cls,
         results: Results,
-        metrics: Sequence[str] = USUAL_METRICS,
+        metrics: Sequence[str] = (),
         means_only: bool = False,
         tuned: bool = False,
         published: Sequence[Block] = (),
     ) -> PaperTable:
+        """With no `metrics`, it has the usual ones, and those that the spec lists or quotes."""
+        metrics = [name for name in metrics if name != ID_ACCURACY]
         require_metrics([results], metrics)
+        quoted = (figure.metric for figure in results.published if published and figure.metric != ID_ACCURACY)
+        wanted = metrics or [*USUAL_METRICS, *results.metrics, *filter((STANDARD | results.metrics).get, quoted)]
+        about = {metric: results.metric(metric) for metric in wanted}
         scopes = scopes_of(results)
         by_model = defaultdict(list)
         for runs in runs_of(results):
             by_model[runs[0].model].append(runs)
-        blocks = [*(_block(results, methods, scopes, metrics) for methods in by_model.values()), *published]
+        blocks = [*(_block(results, methods, scopes, about) for methods in by_model.values()), *published]
         sources = list(dict.fromkeys(block.source for block in published))
         for block in published:
             block.reference = sources.index(block.source) + 1
@@ -113,17 +117,17 @@ class PaperTable:
         shown = [scope for scope in scopes if not means_only or _is_mean(scope, scopes)]
         foreign = dict.fromkeys(scope for scope, _ in filled if scope not in (*scopes, ID))
         headings = [
-            Heading(scope, metric, LABELS[metric], direction(metric))
-            for scope in (*shown, *foreign)
-            for metric in dict.fromkeys(metrics)
+            Heading(scope, metric, info.label, info.direction)
+            for scope in (*shown, *foreign, ID)
+            for metric, info in about.items()
         ]
-        headings.append(Heading(ID, ACCURACY, "Acc.", 1))
+        headings.append(Heading(ID, ID_ACCURACY, "Acc.", 1))
         headings = [heading for heading in headings if (heading.scope, heading.metric) in filled]
         return cls(results, headings, blocks, tuned and any(row.tuned for block in blocks for row in block.rows))
 
     @property
     def title(self) -> str:
-        return self.results.benchmark + " (PARTIAL)" * bool(self.results.partial)
+        return self.results.benchmark + f" ({self.results.mark})" * bool(self.results.mark)
 
     @property
     def legend(self) -> str:
@@ -144,7 +148,7 @@ class PaperTable:
         cells = [(row.at(heading), heading) for block in self.blocks for row in block.rows for heading in self.headings]
         used = {cell.mark for cell, _ in cells if cell}
         tested = {name for entry in self.results.entries for names in entry.replicates.values() for name in names}
-        untested = dict.fromkeys(each.label for each in self.headings if each.metric not in {*tested, ACCURACY})
+        untested = dict.fromkeys(each.label for each in self.headings if each.metric not in {*tested, ID_ACCURACY})
         sentences = {
             f"{best}: the best for its model.": "best" in used,
             f"{level}: cannot be told from the best, given test data and seeds.": "level" in used,
@@ -157,7 +161,7 @@ class PaperTable:
         sources = {
             f"[{block.reference}] {block.source} {block.note}".strip(): None for block in self.blocks if block.source
         }
-        return [*(f"Partial: {reason}" for reason in self.results.partial), *unranked(self.results), *sources]
+        return [*self.results.caveats, *unranked(self.results), *absent(self.results), *sources]
 
     def by_scope(self) -> list[list[Heading]]:
         found = defaultdict(list)
@@ -214,17 +218,34 @@ def scopes_of(results: Results) -> dict[Scope, list[SetInfo]]:
     return scopes | ({OVERALL: infos} if len(infos) > 1 else {})
 
 
+def spec_published(results: Results) -> list[Block]:
+    """The spec's own published figures: a block for each source and model."""
+    places = {frozenset(info.key for info in infos): scope for scope, infos in scopes_of(results).items()}
+    rows: dict[tuple[str, str], dict[str | None, Row]] = defaultdict(dict)
+    for figure in results.published:
+        own = Scope("set", "published", figure.scope or "all sets")  # for sets that this run lacks
+        scope = places.get(frozenset(figure.sets), own) if figure.sets else ID
+        row = rows[figure.source, figure.model].setdefault(figure.postprocessor, Row(figure.postprocessor or ""))
+        row.cells[scope, figure.metric] = Cell(figure.value)
+    blocks = []
+    for (source, model), by_method in rows.items():
+        accuracy = by_method.pop(None).cells if None in by_method and len(by_method) > 1 else {}
+        blocks.append(Block(model, [replace(row, cells=accuracy | row.cells) for row in by_method.values()], source))
+    return blocks
+
+
 def _is_mean(scope: Scope, scopes: dict[Scope, list[SetInfo]]) -> bool:
     """A set that is alone in its group is that group's mean."""
     return scope.kind != "set" or sum(other.kind == "set" and other.group == scope.group for other in scopes) == 1
 
 
 def _block(
-    results: Results, methods: list[list[Entry]], scopes: dict[Scope, list[SetInfo]], metrics: Sequence[str]
+    results: Results, methods: list[list[Entry]], scopes: dict[Scope, list[SetInfo]], metrics: dict[str, MetricInfo]
 ) -> Block:
     rows = [_row(runs) for runs in methods]
     whole = Ranking.of(results)
-    for scope, infos in scopes.items():
+    # A metric of id.test alone is stored under every OOD set.
+    for scope, infos in (scopes | {ID: results.with_role("ood")}).items():
         keys = [info.key for info in infos]
         ranking = Ranking(whole.id_units, [ood for ood in whole.sets if ood.name in {i.name for i in infos}], [])
         summaries = [
@@ -232,9 +253,11 @@ def _block(
             for row, runs in zip(rows, methods, strict=True)
             if all(key in run.metrics for run in runs for key in keys)
         ]
-        for metric in metrics:
+        for metric, info in metrics.items():
+            if info.per_set == (scope == ID):
+                continue
             measured = [(row, each) for row, each in summaries if np.isfinite(each.values.get(metric, np.nan)).all()]
-            cells = _cells(ranking, [summary for _, summary in measured], metric, direction(metric))
+            cells = _cells(ranking, [summary for _, summary in measured], metric, info.direction)
             for (row, _), cell in zip(measured, cells, strict=True):
                 row.cells[scope, metric] = cell
     return Block(methods[0][0].model, rows)
@@ -242,10 +265,12 @@ def _block(
 
 def _row(runs: list[Entry]) -> Row:
     row = Row(runs[0].postprocessor, seeds=[run.seed for run in runs if run.seeded], tuned=_tuned(runs))
-    row.problem = next((f"{run.status}: {run.outcome('')[1]}" for run in runs if run.status != "ok"), "")
+    problems = [f"{run.status}: {run.outcome('')[1]}" for run in runs if run.status != "ok"]
+    problems += [f"no {name}: {why}" for run in runs for own in run.absent.values() for name, why in own.items()]
+    row.problem = "; ".join(dict.fromkeys(problems))
     if all(run.metrics and run.id_accuracy is not None for run in runs):
         accuracies = [run.id_accuracy or 0 for run in runs]
-        row.cells[ID, ACCURACY] = _over_seeds(accuracies)
+        row.cells[ID, ID_ACCURACY] = _over_seeds(accuracies)
     return row
 
 

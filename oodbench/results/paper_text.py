@@ -6,6 +6,7 @@ import textwrap
 from typing import Any
 
 from oodbench.results.paper import Block, Cell, Heading, PaperTable, Row
+from oodbench.results.results import ID_ACCURACY
 from oodbench.results.tables import WIDTH, Column, grid
 from oodbench.results.text import for_csv, for_markdown, printable
 
@@ -97,6 +98,7 @@ def _record(table: PaperTable, block: Block, row: Row) -> list[tuple[str, Any]]:
         prefix = {"set": f"{scope.group}/{scope.name}/", "group": f"{scope.group}/", "all": "", "id": ""}[scope.kind]
         name = prefix + heading.metric
         record += [(name, cell and cell.value), (f"{name}_sd", cell and cell.over_seeds)]
-        record += [(f"{name}_mark", cell and cell.mark)] * (scope.kind != "id")
+        record += [(f"{name}_mark", cell and cell.mark)] * (heading.metric != ID_ACCURACY)
     record += [("problem", row.problem), ("partial", "; ".join(results.partial) * measured)]
+    record += [("overlaps", " ".join(overlap.note for overlap in results.overlaps) * measured)]
     return [*record, ("published", f"{block.source} {block.note}".strip())]

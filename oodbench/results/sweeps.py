@@ -6,12 +6,16 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
+import numpy as np
+
 from oodbench.errors import UserError, suggest
-from oodbench.results.merging import TESTED, as_text, differing, tuned_values
+from oodbench.metrics import STANDARD, MetricInfo
+from oodbench.results.merging import as_text, differing, metrics_of, tuned_values
+from oodbench.results.overlap import TESTED
 from oodbench.results.ranking import Mean, Ranking, is_whole, runs_of
 from oodbench.results.results import Entry, Results, SetInfo
 
-TUNED = "tuned"  # stands for a value that was chosen, not given
+TUNED, ADAPTED = "tuned", "adapted"  # stand for values that were not given, but chosen from the data
 
 
 @dataclass
@@ -20,6 +24,7 @@ class Point:
     model: str
     method: str  # the plugin's name, which `knn-5` and `knn-50` share
     settings: dict[str, Any]  # by their keys in the spec
+    given: str  # the method's entry in the spec
     mean: Mean
 
 
@@ -29,6 +34,7 @@ Line = list[tuple[Any, Point]]  # each value, with what was measured there
 @dataclass
 class Sweep:
     key: str
+    metric: MetricInfo
     lines: dict[str, Line]  # by label
 
 
@@ -41,9 +47,11 @@ def may_differ(info: SetInfo, key: str | None) -> bool:
 
 def find_sweeps(runs: Sequence[Results], metric: str, key: str | None, notes: list[str]) -> list[Sweep]:
     """The sweep over `key`, or else over each value that varies. The runs are given oldest first."""
-    methods = defaultdict(list)
+    about, methods = (STANDARD | metrics_of(runs))[metric], defaultdict(list)
     for point in _points(runs, metric):
         methods[point.model, point.method].append(point)
+    for points in methods.values():
+        _mark_adapted(points)
     varying = {name: differing([point.settings for point in points]) for name, points in methods.items()}
     keys = list(dict.fromkeys(each for own in varying.values() for each in own))
     several = len({model for model, _ in methods}) > 1
@@ -54,7 +62,7 @@ def find_sweeps(runs: Sequence[Results], metric: str, key: str | None, notes: li
             own = [each for each in varying[model, method] if fnmatchcase(each, swept)]
             others = [each for each in varying[model, method] if each not in own]
             lines |= _lines(f"{method} ({model})" if several else method, points, own[0], others, notes) if own else {}
-        sweeps += [Sweep(swept, lines)] * bool(lines)
+        sweeps += [Sweep(swept, about, lines)] * bool(lines)
     if key and not any(fnmatchcase(each, key) for each in keys):
         hint = suggest(key, keys) if keys else "Make each with `oodbench run --set KEY=VALUE`."
         raise UserError(f"No entry with {metric} differs in {key} between these runs. {hint}")
@@ -63,10 +71,19 @@ def find_sweeps(runs: Sequence[Results], metric: str, key: str | None, notes: li
     return sweeps
 
 
+def _mark_adapted(points: list[Point]) -> None:
+    """A default that follows the data, as k follows the bank's size, is no second value that the runs differ in."""
+    for given in {point.given for point in points}:
+        alike = [point.settings for point in points if point.given == given]
+        adapted = [key for key in differing(alike) if key.startswith("postprocessors.")]
+        for settings in alike:
+            settings.update(dict.fromkeys(adapted, ADAPTED))
+
+
 def _lines(name: str, points: list[Point], key: str, others: list[str], notes: list[str]) -> dict[str, Line]:
     """Points that differ in another value too lie on lines of their own."""
     lines: dict[str, dict[str, tuple[Any, Point]]] = defaultdict(dict)
-    for point in (point for point in points if point.settings.get(key) != TUNED):
+    for point in (point for point in points if point.settings.get(key) not in (TUNED, ADAPTED)):
         label = ", ".join([name, *(f"{_short(other)}={as_text(point.settings.get(other))}" for other in others)])
         value = as_text(point.settings.get(key))
         if value in lines[label] and lines[label][value][1].mean.value != point.mean.value:
@@ -83,11 +100,21 @@ def _points(runs: Sequence[Results], metric: str) -> Iterator[Point]:
     for run, data in zip(runs, _data_settings(runs), strict=True):
         ranking = Ranking.of(run)
         for entries, summary in zip(filter(is_whole, runs_of(run)), ranking.entries, strict=True):
-            if (weights := ranking.weights_for(summary, metric)) is not None:
-                first = entries[0]
+            # A mean over some of the sets would not compare.
+            if metric in summary.deviations and np.isfinite(summary.values[metric]).all():
+                first, mean = entries[0], ranking.mean(summary, metric, ranking.weights())
                 method = first.provenance.get("postprocessor", {}).get("plugin", first.postprocessor)
                 settings = data | _entry_settings(first, method) | {"precision": run.provenance.get("precision")}
-                yield Point(run, first.model, method, settings, ranking.mean(summary, metric, weights))
+                yield Point(run, first.model, method, settings, as_text(_given(run, first)), mean)
+
+
+def _given(run: Results, entry: Entry) -> Any:
+    spec = run.provenance.get("spec", {})
+    model = spec.get("models", {}).get(entry.model)
+    listed = (model.get("postprocessors") if isinstance(model, dict) else None) or spec.get("postprocessors")
+    if listed is None:
+        return entry.params
+    return [item for item in listed if isinstance(item, dict) and entry.postprocessor in item]
 
 
 def _data_settings(runs: Sequence[Results]) -> list[dict[str, Any]]:

@@ -24,12 +24,12 @@ def save_plots(results: Results, folder: Path, format: str = "pdf", top: int = 5
     return _save(((name, figure, cautions(results)) for name, figure in figures), folder, format)
 
 
-def save_sweeps(sweeps: Sequence[Sweep], metric: str, folder: Path, format: str = "pdf") -> list[Path]:
+def save_sweeps(sweeps: Sequence[Sweep], folder: Path, format: str = "pdf") -> list[Path]:
     def figures() -> Iterator[tuple[str, Figure, list[str]]]:
         for sweep in sweeps:
             runs = [point.run for line in sweep.lines.values() for _, point in line]
             marks = [mark for run in runs for mark in cautions(run, sweep.key)]
-            yield f"sweep-{slug(sweep.key)}-{digest(sweep.key)[:4]}", sweep_figure(sweep, metric), marks
+            yield f"sweep-{slug(sweep.key)}-{digest(sweep.key)[:4]}", sweep_figure(sweep), marks
 
     return _save(figures(), folder, format)
 
@@ -37,7 +37,8 @@ def save_sweeps(sweeps: Sequence[Sweep], metric: str, folder: Path, format: str 
 def cautions(results: Results, swept: str | None = None) -> list[str]:
     """What every chart of a run must say. The value that a sweep sets does not make it partial."""
     reasons = [reason for reason in results.partial if not reason.startswith(f"--set {swept}=")]
-    return ["Partial run"] * bool(reasons)
+    overlap = "Test data leaked" if results.leaks else "Sets overlap"
+    return ["Partial run"] * bool(reasons) + [overlap] * bool(results.overlaps)
 
 
 def _save(figures: Iterable[tuple[str, Figure, list[str]]], folder: Path, format: str) -> list[Path]:

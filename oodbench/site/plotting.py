@@ -6,7 +6,6 @@ from pathlib import Path
 from statistics import fmean
 
 from oodbench.errors import UserError
-from oodbench.metrics import direction
 from oodbench.results.merging import merge, oldest_first, require_same_data, runs_at
 from oodbench.results.paper import require_metrics
 from oodbench.results.results import Results
@@ -23,7 +22,9 @@ def plot_runs(
     runs, saved = oldest_first(found), []
     require_same_data(runs, free)
     require_metrics(runs, [metric])
-    sweeps = [_leading(sweep, top, direction(metric), notes) for sweep in find_sweeps(runs, metric, key, notes)]
+    if not any(metric in own for run in runs for entry in run.entries for own in entry.replicates.values()):
+        raise UserError(f"A sweep is drawn with its interval, and {metric} has none. Choose another --metric.")
+    sweeps = [_leading(sweep, top, notes) for sweep in find_sweeps(runs, metric, key, notes)]
     if not key:
         try:
             results = merge(runs)
@@ -36,12 +37,13 @@ def plot_runs(
             saved = save_plots(results, out, format, top)
     for note in dict.fromkeys(notes):
         warn(note)
-    return [*saved, *save_sweeps(sweeps, metric, out, format)]
+    return [*saved, *save_sweeps(sweeps, out, format)]
 
 
-def _leading(sweep: Sweep, top: int, sign: int, notes: list[str]) -> Sweep:
+def _leading(sweep: Sweep, top: int, notes: list[str]) -> Sweep:
+    sign = sweep.metric.direction
     means = {label: sign * fmean(point.mean.value for _, point in line) for label, line in sweep.lines.items()}
     labels = sorted(means, key=means.__getitem__, reverse=True)
     if labels[top:]:
         notes.append(f"The sweep over {sweep.key} leaves out {'; '.join(labels[top:])}. Raise --top to draw them.")
-    return Sweep(sweep.key, {label: sweep.lines[label] for label in labels[:top]})
+    return Sweep(sweep.key, sweep.metric, {label: sweep.lines[label] for label in labels[:top]})

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from statistics import fmean
 
-from oodbench.results.paper import ACCURACY, ID, Block, Cell, Row, Scope, group_mean, scopes_of
-from oodbench.results.results import Results
+from oodbench.results.paper import ID, Block, Cell, Row, Scope, group_mean, scopes_of
+from oodbench.results.results import ID_ACCURACY, Results
 from oodbench.site.schema import Published, PublishedRow, PublishedSet
 
 
@@ -40,4 +40,6 @@ def _row(row: PublishedRow, members: dict[Scope, list[int]]) -> Row:
         for scope, indices in members.items()
         for metric, figures in row.metrics.items()
     }
-    return Row(row.postprocessor, cells | ({} if row.id_accuracy is None else {(ID, ACCURACY): Cell(row.id_accuracy)}))
+    return Row(
+        row.postprocessor, cells | ({} if row.id_accuracy is None else {(ID, ID_ACCURACY): Cell(row.id_accuracy)})
+    )

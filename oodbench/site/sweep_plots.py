@@ -9,7 +9,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from oodbench.metrics import LABELS
 from oodbench.results.merging import as_text, differing, tuned_values
 from oodbench.results.ranking import runs_of
 from oodbench.results.results import Entry, Results
@@ -21,7 +20,7 @@ MARKERS = "os^vDPX"  # seven against five colours, so that 35 lines differ
 MOST_TICKS = 9
 
 
-def sweep_figure(sweep: Sweep, metric: str) -> Figure:
+def sweep_figure(sweep: Sweep) -> Figure:
     figure = Figure((3.6, 2.8))
     axes, drawn = figure.subplots(), []
     places = _lay_out(axes, [value for line in sweep.lines.values() for value, _ in line])
@@ -31,7 +30,7 @@ def sweep_figure(sweep: Sweep, metric: str) -> Figure:
         drawn += axes.plot(x, means, color=colour, linestyle=dash, marker=marker, markersize=4, linewidth=1.2)
         axes.fill_between(x, lows, highs, color=colour, alpha=0.12, linewidth=0)
     axes.legend(drawn, list(map(legible, sweep.lines)), loc="center left", bbox_to_anchor=(1, 0.5), frameon=False)
-    axes.set(xlabel=legible(sweep.key), ylabel=f"Mean {legible(LABELS[metric])} (%),\nwith its 95% interval")
+    axes.set(xlabel=legible(sweep.key), ylabel=f"Mean {legible(sweep.metric.label)} (%),\nwith its 95% interval")
     axes.set_title("Test-set sweep: not for choosing a value", fontsize="medium")
     return figure
 

@@ -3,8 +3,13 @@ import io
 import json
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+import oodbench
+from oodbench import Metric, Results, UserError
+from oodbench.results.overlap import Overlap
+from tests import world
 from tests.made_up import pets
 
 LEADERBOARD = Path(__file__).parents[2] / "leaderboard"
@@ -64,3 +69,62 @@ def test_openoods_means_stand_under_ours(cli, tmp_path):
 
 def test_published_with_nothing_to_show_is_an_error(cli, tmp_path):
     assert "no published figures for pets" in cli("table", saved(tmp_path, 1), "--published").stderr
+
+
+class Missed(Metric):
+    label, higher_is_better = "Missed Δ", False
+
+    def compute(self, data):
+        return 100 * (data.ood_scores >= np.median(data.id_scores)).mean()
+
+
+@pytest.fixture
+def spec(tmp_path):
+    return world.features(tmp_path) | {"postprocessors": ["msp", {"knn": {"k": 3}}]}
+
+
+def test_a_plugins_metric_has_its_label_and_direction_and_one_of_id_test_stands_once(cli, spec):
+    rows = oodbench.run(spec | {"metrics": [Missed(), "aurc"]}, out="results").rows
+    found = records(cli("table", "results", "--format", "csv"))
+    missed = {name: np.mean([row["missed"] for row in rows if row["postprocessor"] == name]) for name in found}
+    assert {name: float(row["missed"]) for name, row in found.items()} == pytest.approx(missed)
+    assert (
+        found[min(missed, key=missed.get)]["missed_mark"] == "best" != found[max(missed, key=missed.get)]["missed_mark"]
+    )
+    assert [name for name in found["msp"] if "aurc" in name] == ["aurc", "aurc_sd", "aurc_mark"]
+    assert float(found["msp"]["aurc"]) == pytest.approx(rows[0]["aurc"])
+    assert r"Missed $\Delta$ $\downarrow$" in cli("table", "results", "--format", "latex").stdout
+
+
+def test_a_metric_that_one_run_lacks_is_kept_or_named(cli, spec):
+    oodbench.run(spec | {"metrics": [Missed()]}, out="results")
+    oodbench.run(spec | {"postprocessors": ["msp", "ebo"]}, out="results")
+    found = records(cli("table", "results", "--format", "csv"))
+    assert {name: bool(row["missed"]) for name, row in found.items()} == {"msp": True, "knn": True, "ebo": False}
+    assert "No missed for net/ebo" in cli("table", "results").stdout
+
+
+def test_one_name_for_two_metrics_is_refused(spec):
+    opposite = type("Missed", (Missed,), {"higher_is_better": True})
+    runs = [oodbench.run(spec | {"metrics": [metric()]}, out="results").folder for metric in (Missed, opposite)]
+    with pytest.raises(UserError, match="different things by the metric 'missed'"):
+        Results.load(*runs)
+
+
+def test_the_specs_published_figures_get_rows_and_follow_a_renamed_entry(cli, spec):
+    figures = {"id_accuracy": 40, "knn": {"noise": {"fpr95_out": 90}, "far": {"auroc": 60}}}
+    first = oodbench.run(spec | {"published": {"source": "Doe", "figures": {"net": figures}}}, out="results")
+    second = oodbench.run(spec | {"postprocessors": [{"knn": {"k": 1}}]}, out="results")
+    merged = Results.load(first.folder, second.folder)
+    assert list(map(merged.measured, merged.published)) == list(map(first.measured, first.published))
+    row = records(cli("table", "results", "--published", "--format", "csv"))["knn (k=3)"]
+    shown = [row[name] for name in ("published", "id_accuracy", "far/noise/fpr95_out", "auroc")]
+    assert shown == ["Doe", "40.0", "90.0", "60.0"]
+    assert "Doe" not in cli("table", "results").stdout
+
+
+@pytest.mark.parametrize("style", ["table", "latex", "markdown", "csv"])
+def test_an_older_runs_leak_is_marked(cli, tmp_path, style):
+    saved(tmp_path, 1, overlaps=[Overlap("id.train", "id.test", 40, "samples", leak=True)])
+    saved(tmp_path, 2, model="vit")
+    assert "Leak: id.train and id.test share 40" in cli("table", tmp_path, "--format", style).stdout

@@ -39,7 +39,7 @@ def values(sweep):
 def test_the_banks_size_is_swept_with_the_whole_set_at_its_size():
     runs = [capped(100), capped(None), capped(10)]
     (sweep,) = find_sweeps(runs, "auroc", None, [])
-    axes = sweep_figure(sweep, "auroc").axes[0]
+    axes = sweep_figure(sweep).axes[0]
     aurocs = [fmean(row["auroc"] for row in runs[place].rows if row["postprocessor"] == "knn") for place in (2, 0, 1)]
     assert list(axes.lines[0].get_xdata()) == [10, 100, 1000]
     assert list(axes.lines[0].get_ydata()) == pytest.approx(aurocs)
@@ -82,6 +82,17 @@ def test_entries_lie_on_one_line_only_if_they_differ_in_that_parameter_alone():
     }
 
 
+def test_a_default_that_follows_the_bank_stays_on_one_line():
+    runs = [capped(100), capped(500)]
+    for run, k in zip(runs, (1, 5), strict=True):
+        run.entry("knn").params, run.provenance["spec"]["postprocessors"] = {"k": k}, ["knn", "msp"]
+    (sweep,) = find_sweeps(runs, "auroc", None, [])
+    assert values(sweep) == {"knn": [100, 500], "msp": [100, 500]}
+    for run, k in zip(runs, (1, 5), strict=True):
+        run.provenance["spec"]["postprocessors"][0] = {"knn": {"k": k}}
+    assert values(find_sweeps(runs, "auroc", None, [])[0]) == {"msp": [100, 500]}
+
+
 def test_a_key_that_does_not_vary_alone_is_an_error():
     results = variants(a={"k": 1, "p": 1}, b={"k": 5, "p": 2})
     with pytest.raises(UserError, match=r"No two entries differ in postprocessors\.knn\.k alone"):
@@ -92,7 +103,7 @@ def test_a_key_that_does_not_vary_alone_is_an_error():
 
 def test_values_that_are_not_numbers_get_a_place_each():
     results = variants(a={"layer": "猫"}, b={"layer": 3}, c={"layer": None}, d={"layer": [1, 2]})
-    axes = sweep_figure(find_sweeps([results], "auroc", None, [])[0], "auroc").axes[0]
+    axes = sweep_figure(find_sweeps([results], "auroc", None, [])[0]).axes[0]
     assert [label.get_text() for label in axes.get_xticklabels()] == ["3", "[U+732B]", "not set", "[1, 2]"]
 
 
