@@ -8,6 +8,7 @@ import pytest
 import safetensors.torch
 import torch
 
+import oodbench
 from oodbench import Batch, DataError, Network, Task, UserError
 from oodbench.cache.keys import key_of
 from oodbench_plugins.models.transformers_model import Transformers
@@ -153,3 +154,24 @@ def test_a_published_encoder_gives_unit_means():
     )
     features = outputs_of(Transformers(name=name).build(TASK), texts)["features"]
     torch.testing.assert_close(features, torch.nn.functional.normalize(means))
+
+
+@pytest.mark.usefixtures("real_data")
+@pytest.mark.parametrize("batch_size", [1, 3, None])
+def test_a_published_classifier_scores_a_table_as_a_plain_forward_pass_does(tmp_path, batch_size):
+    name = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+    texts = ["a fine film", "dull", "warm and funny from first to last", "bad " * 600]
+    labels = ["POSITIVE", "NEGATIVE"] * 2
+    (tmp_path / "id.csv").write_text("\n".join(["text,label", *map(",".join, zip(texts, labels, strict=True))]))
+    (tmp_path / "ood.csv").write_text("text\nThe train leaves at nine\nOil\n")
+    spec = {
+        "id": {"test": {"dataset": "table", "path": tmp_path / "id.csv", "text": "text", "label": "label"}},
+        "ood": {"far": {"news": {"dataset": "table", "path": tmp_path / "ood.csv", "text": "text"}}},
+        "models": {"sst2": {"model": "transformers", "name": name}},
+        "postprocessors": ["mls", "odin"],
+    }
+    results = oodbench.run(spec, batch_size=batch_size, cache_dir=tmp_path / "cache")
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(name)
+    plain = one_by_one(model, transformers.AutoTokenizer.from_pretrained(name), texts, truncation=True)
+    assert results.scores("mls") == pytest.approx([each.logits.max().item() for each in plain], abs=1e-5)
+    assert {row["postprocessor"]: row["status"] for row in results.rows} == {"mls": "ok", "odin": "skipped"}
