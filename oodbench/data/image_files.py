@@ -33,6 +33,7 @@ class ImageFiles(Source):
     def __init__(self, count: int, pixel_range: Range | None) -> None:
         self.given = None if pixel_range is None else Scale.given(pixel_range)
         self._checksums, self._earlier = np.zeros(count, np.uint64), list[ImageFiles]()
+        self._adopted: dict[str, Range] = {}
 
     def name(self, row: int) -> str:
         raise NotImplementedError
@@ -49,6 +50,14 @@ class ImageFiles(Source):
 
     def conform(self, earlier: Sequence[Source]) -> None:
         self._earlier = [source for source in earlier if isinstance(source, ImageFiles)]
+
+    def adopt(self, scale: Scale | None) -> None:
+        """Read as a detector's ID data was read, unless a range was given. With None, each file stands alone."""
+        vars(self).pop("scale", None)
+        if scale is None or scale.stated:
+            self.given = self.given or scale or Scale({})
+        else:
+            self._adopted = scale.ranges
 
     def digests(self, rows: Rows) -> Digests:
         """Those of the bytes, and of the scale where it is not the one that the file would have alone."""
@@ -93,10 +102,10 @@ class ImageFiles(Source):
         """From all the files, so that `part`, `cap` and `classes` do not change a picture."""
         if self.given:
             return self.given
-        kinds, lows, peaks, whites = self._survey(np.arange(len(self._checksums)))
-        ranges = {}
+        kinds, lows, peaks, whites = self._whole_survey
+        ranges = dict(self._adopted)
         for code, kind in KINDS.items():
-            if len(rows := np.flatnonzero((kinds == code) & ((peaks != 0) | (lows != 0)))):
+            if kind not in ranges and len(rows := np.flatnonzero((kinds == code) & ((peaks != 0) | (lows != 0)))):
                 ranges[kind] = self._range(kind, rows, lows[rows].min(), peaks[rows])
                 if (whites[rows] != ranges[kind][1]).any():
                     warnings.warn(
@@ -121,6 +130,10 @@ class ImageFiles(Source):
                 f"{theirs[1]:g}. They may be on that scale or on their own. Give `pixel_range: [BLACK, WHITE]`."
             )
         return found
+
+    @cached_property
+    def _whole_survey(self) -> NDArray[np.float64]:
+        return self._survey(np.arange(len(self._checksums)))
 
     def _survey(self, rows: Rows) -> NDArray[np.float64]:
         """Four rows, with what `survey` says of each file."""

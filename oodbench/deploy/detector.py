@@ -13,6 +13,7 @@ from oodbench.cache.files import StrPath
 from oodbench.contract.outputs import BATCH_INSTANCES
 from oodbench.contract.parameters import nested
 from oodbench.contract.plugins import Postprocessor
+from oodbench.data.depth import Range, Scale
 from oodbench.data.samples import Samples
 from oodbench.deploy import archive, conformal
 from oodbench.deploy.codec import Codec
@@ -33,7 +34,14 @@ PLUGIN_STEP = "If a plugin was edited, export again. What `fit` keeps under a le
 class Detector:
     """A model, a fitted postprocessor and a threshold. Make one with `export`, and open it with `load`."""
 
-    def __init__(self, path: Path, registry: Registry, device: str = "auto", batch_size: int | None = None) -> None:
+    def __init__(
+        self,
+        path: Path,
+        registry: Registry,
+        device: str = "auto",
+        batch_size: int | None = None,
+        pixel_range: Range | None = None,
+    ) -> None:
         self.path, self._lock = path, threading.Lock()
         scoring_device = Hardware.choose(device).scoring_device
         with archive.read(path, Codec(registry, path.absolute().parent), scoring_device) as (about, content):
@@ -42,7 +50,9 @@ class Detector:
             self.calibration: Scores = content["calibration"].cpu().numpy()
             self.postprocessor: Postprocessor = content["postprocessor"]
             self._names: dict[int, str] = content["names"]
-            self._reader = Reader(form := InputFormat(**content["form"]), registry, content["dataset"])
+            form = InputFormat(**content["form"])
+            scale = Scale.given(pixel_range) if pixel_range else Scale(**form.scale) if form.scale else None
+            self._reader = Reader(form, registry, content["dataset"], scale)
             model, trained, signature = content["model"], content["trained"], Signature(**content["seal"])
             hardware, seed = Hardware.choose(device, about["precision"], batch_size), about["seed"]
         if absent := [value for value in nested(model) if isinstance(value, Path) and not value.exists()]:
@@ -52,14 +62,24 @@ class Detector:
 
     @classmethod
     def load(
-        cls, path: StrPath, *, device: str = "auto", batch_size: int | None = None, plugins: Iterable[StrPath] = ()
+        cls,
+        path: StrPath,
+        *,
+        device: str = "auto",
+        batch_size: int | None = None,
+        plugins: Iterable[StrPath] = (),
+        pixel_range: Range | None = None,
     ) -> Detector:
-        """Open a detector. One whose weights, preprocessing or scores have changed since its export is refused."""
-        return cls(Path(path).expanduser(), Registry(plugins), str(device), batch_size)
+        """Open a detector. One whose weights, preprocessing or scores have changed since its export is refused.
+
+        `pixel_range` is black and white in images of more than 8 bits; by default, as in the ID data.
+        """
+        return cls(Path(path).expanduser(), Registry(plugins), str(device), batch_size, pixel_range)
 
     def detect(self, *inputs: Any) -> list[Verdict]:
         """A verdict for each sample of some files, folders, PIL images, arrays, or lists of these, in order.
 
+        To a detector of texts a string is a text, so give it files as Paths.
         What cannot be read or scored gets the verdict "error", with the reason.
         """
         verdicts = []

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from itertools import cycle, islice
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from torch import Tensor
 from oodbench.cache.digests import mix
 from oodbench.contract.network import LogitForm, Task
 from oodbench.contract.plugins import Postprocessor
+from oodbench.data.depth import Scale
 from oodbench.data.samples import Samples
 from oodbench.deploy.network import outputs_of
 from oodbench.engine.scoring import BadScores, score
@@ -26,6 +28,13 @@ from oodbench.inference.weights import digest_weights
 from oodbench.metrics import Scores
 
 MADE_UP, BAG_SIZE, BLOCKS = 5, 3, 32
+MADE_UP_TEXTS = (
+    "The river rose in the night, and by morning the lower road was gone.",
+    "What time does the library open on Saturdays?",
+    "A dull, slow film that wastes a fine cast.",
+    "Order 4021 was shipped on 3 March.",
+    "Thank you, that was wonderful!",
+)
 # Shares of the inputs' range (a quarter of a grey level) and of a score's scale. They allow for other hardware.
 INPUT_TOLERANCE = 1e-3
 SCORE_TOLERANCE = {"fp32": 0.01, "tf32": 0.1, "fp16": 0.1, "bf16": 0.25}
@@ -36,20 +45,26 @@ class InputFormat:
     """What a detector's samples are like."""
 
     classes: tuple[str, ...]
-    shapes: dict[str, tuple[int, ...]]  # empty for images
+    shapes: dict[str, tuple[int, ...]]  # empty for images and texts
     pixels: tuple[int, ...] | None  # the shape of one ID image
     bags: bool
     logit_form: LogitForm | None = None
+    texts: bool = False
+    scale: dict[str, Any] | None = None  # the fields of a Scale; None where each deep file had the range of its type
 
     @classmethod
     def of(cls, task: Task) -> InputFormat:
-        if not (task.shapes or isinstance(task.example, Image.Image)):
-            raise UserError(f"A detector reads images or features, and this data holds {type(task.example).__name__}s.")
-        pixels = None if task.shapes else np.shape(task.example)
-        return cls(task.classes, dict(task.shapes), pixels, task.bags, task.logit_form)
+        if not (task.shapes or isinstance(task.example, Image.Image | str)):
+            raise UserError(
+                f"A detector reads images, texts or features, and this data holds {type(task.example).__name__}s."
+            )
+        texts, is_image = isinstance(task.example, str), isinstance(task.example, Image.Image)
+        pixels = np.shape(task.example) if is_image else None
+        scale = (is_image and task.example.info.get("scale")) or Scale({})
+        return cls(task.classes, dict(task.shapes), pixels, task.bags, task.logit_form, texts, vars(scale))
 
     def task(self) -> Task:
-        example = self.made_up_samples().instances.read(0) if self.pixels else None
+        example = self.made_up_samples().instances.read(0) if self.pixels or self.texts else None
         return Task(self.classes, self.shapes, example, self.bags, self.logit_form)
 
     def made_up_samples(self) -> Samples:
@@ -58,6 +73,8 @@ class InputFormat:
         if self.pixels:
             rows, columns = (np.arange(side) * BLOCKS // side for side in self.pixels[:2])
             flat = Samples.from_images(_noise(count, BLOCKS, BLOCKS, *self.pixels[2:])[:, rows][:, :, columns])
+        elif self.texts:
+            flat = Samples.from_texts(islice(cycle(MADE_UP_TEXTS), count))
         else:
             flat = Samples.from_outputs({name: _noise(count, *shape) / 256 for name, shape in self.shapes.items()})
         return Samples.from_bags(flat, [BAG_SIZE] * MADE_UP) if self.bags else flat
@@ -87,7 +104,8 @@ class Signature:
         if self.inputs is None or other.inputs is None:
             return self.inputs is other.inputs
         ours, theirs = self.inputs.cpu().double(), other.inputs.cpu().double()
-        allowed = INPUT_TOLERANCE * (ours.max() - ours.min())
+        # Whole numbers are tokens, and the next one is another word.
+        allowed = INPUT_TOLERANCE * (ours.max() - ours.min()) * self.inputs.is_floating_point()
         return ours.shape == theirs.shape and bool((ours - theirs).abs().mean() <= allowed)
 
     def same_scores(self, other: Signature, calibration: Scores, precision: str) -> bool:

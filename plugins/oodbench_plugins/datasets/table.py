@@ -78,6 +78,11 @@ class Table(Dataset):
         found = {"features": list(self._numbers.columns), "ignore": None} if hasattr(self, "_numbers") else {}
         return super().fresh(**found | changes)
 
+    @property
+    def feature_names(self) -> list[str]:
+        """By which a detector reads a data frame."""
+        return list(map(str, self.features or ()))
+
     def open_files(self, paths: Sequence[Path]) -> Samples:
         """Every row of some other tables with the same columns."""
         parts = []
@@ -121,7 +126,7 @@ class Table(Dataset):
                 raise DataError(f"{sheet.path}: '{leak}' is both the label and a feature. Take it out of `features`.")
         if not headers:
             raise DataError(f"{sheet.path}: `features` and `ignore` leave no column.")
-        return Samples.from_source(Numbers(read_numbers(sheet, headers, rows, self.decimal)), ids)
+        return Samples.from_source(Numbers(read_numbers(sheet, headers, rows, self.decimal, strict=not loose)), ids)
 
     def _images(self, sheet: Sheet, rows: Rows, ids: Any, folder: Path) -> Samples:
         if not self.image and len(sheet.embedded) > 1:

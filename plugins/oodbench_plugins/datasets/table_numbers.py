@@ -52,7 +52,10 @@ class Numbers(Source):
         Numbers.__init__(self, {name: self.columns[ours[key]] for key, name in theirs.items()})
 
     def digests(self, rows: Rows) -> NDArray[np.uint64]:
-        return digest_rows(self.column("features", rows))
+        if not np.isfinite(features := self.column("features", rows)).all():
+            bad = [name for name, values in self.columns.items() if not np.isfinite(values[rows]).all()]
+            raise DataError(f"A value of {listed(bad)} is missing, or is no finite number.")
+        return digest_rows(features)
 
     def column(self, name: str, rows: Rows) -> NDArray[np.float32]:
         if self._features is None:
@@ -152,8 +155,10 @@ def _grouped(mark: Mark, decimals: bool = True) -> str:
     return rf"^[-+]?[1-9]\d{{0,2}}([{other}'’ \x{{a0}}\x{{202f}}]\d{{3}})+" + (rf"([{mark}]\d*)?$" if decimals else "$")
 
 
-def read_numbers(sheet: Sheet, headers: Sequence[str], rows: Rows, mark: Mark | None) -> dict[str, NDArray[np.float32]]:
-    """Some rows of each column, as N×1, or N×D for a column of lists."""
+def read_numbers(
+    sheet: Sheet, headers: Sequence[str], rows: Rows, mark: Mark | None, strict: bool = True
+) -> dict[str, NDArray[np.float32]]:
+    """Some rows of each column, as N×1, or N×D for a column of lists. Unless `strict`, a bad cell is NaN."""
     written = {header: _tidy(sheet.columns[header]) for header in headers if _is_text(sheet.columns[header].type)}
     mark = mark or _decimal_mark(sheet, written)
     columns = {}
@@ -161,7 +166,7 @@ def read_numbers(sheet: Sheet, headers: Sequence[str], rows: Rows, mark: Mark | 
         values = _parsed(written[header].take(rows), mark) if header in written else _stored(sheet, header, rows)
         with np.errstate(over="ignore"):
             columns[header] = values.astype(np.float32).reshape(len(rows), -1)
-        if len(bad := rows[~np.isfinite(columns[header]).all(1)]):
+        if strict and len(bad := rows[~np.isfinite(columns[header]).all(1)]):
             cell = sheet.texts(header)[bad[0]]
             fault = "is missing" if cell.lower() in MISSING else f"is '{cell:.40}', which is no finite number"
             raise DataError(
