@@ -152,7 +152,7 @@ class ImageFiles(Source):
         """Remembered in runs of files. Content decides where a run ends, so that a new file costs only its own run."""
         code = key_of(decode, survey), compute.__name__
         runs = np.split(rows, np.flatnonzero(self._checksums[rows] % REMEMBERED_TOGETHER == 0))
-        keys = (fingerprint(code, xxhash.xxh3_128_hexdigest(self._checksums[run])) for run in runs)
+        keys = (fingerprint(code, xxhash.xxh3_128_hexdigest(self._checksums[run].tobytes())) for run in runs)
         return np.concatenate([_remembered(key, partial(compute, run)) for key, run in zip(keys, runs, strict=True)])
 
 
@@ -205,5 +205,5 @@ class Encoded(ImageFiles):
         if not (stamps and len(rows)) or stamps != list(map(recorded().get, self.origin)):
             return np.fromiter(compute(), np.uint64)
         return _remembered(
-            fingerprint(self.origin, stamps, self.column_name, xxhash.xxh3_128_hexdigest(rows.copy())), compute
+            fingerprint(self.origin, stamps, self.column_name, xxhash.xxh3_128_hexdigest(rows.tobytes())), compute
         )

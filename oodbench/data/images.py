@@ -141,7 +141,7 @@ def _low_bytes(image: ImageFile.ImageFile) -> list[Any]:
     """For 16-bit colour, the instructions that would have Pillow decode the low bytes."""
     tiles = []
     for tile in image.tile if image.format in ("PNG", "TIFF") else ():
-        layout, *rest = tile.args if isinstance(tile.args, tuple) else [tile.args]
+        layout, *rest = tile.args if isinstance(tile.args, tuple) else [str(tile.args)]
         if layout[:-4] in ("RGB", "RGBA", "RGBX") and layout[-4:] in _OTHER_ORDER:
             swapped = layout[:-4] + _OTHER_ORDER[layout[-4:]]
             tiles.append(tile._replace(args=(swapped, *rest) if rest else swapped))
@@ -164,7 +164,7 @@ def _plain(image: Image.Image, values: NDArray[Any] | None, scale: Callable[[], 
     turn = _TURNS.get(_orientation(image))
     if values is not None:
         pixels = scale().eight_bits(values)
-        image = Image.fromarray(np.dstack([pixels, image.getchannel("A")]) if image.mode == "RGBA" else pixels)
+        image = Image.fromarray(np.dstack([pixels, np.asarray(image)[..., 3]]) if image.mode == "RGBA" else pixels)
     elif image.mode == "I":
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     mode = "L" if image.mode in ("1", "L", "LA") else "RGB"

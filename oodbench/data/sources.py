@@ -147,7 +147,7 @@ class Joined(Source):
         return self._gather(rows, lambda source, own_rows: source.column(name, own_rows))
 
     def faults(self, rows: Rows) -> dict[int, str]:
-        found, rising = {}, np.sort(rows)
+        found, rising = dict[int, str](), np.sort(rows)
         pieces = np.split(rising, np.searchsorted(rising, self.starts[1:-1]))
         for (source, own_rows), start, piece in zip(self.parts, self.starts, pieces, strict=False):
             if len(piece) and (faults := source.faults(own := own_rows[piece - start])):

@@ -40,7 +40,7 @@ def without_outliers(samples: Samples) -> Samples:
 def _outliers(samples: Samples) -> NDArray[np.bool_]:
     """None, unless some other sample has a class."""
     marked = samples.extras.get("negative_label", samples.labels_in({"-1": 0}) == 0)
-    return marked & (samples.labels[~marked] >= 0).any()
+    return np.asarray(marked & (samples.labels[~marked] >= 0).any())
 
 
 def sources_of(value: Samples | Source) -> Iterator[Source]:

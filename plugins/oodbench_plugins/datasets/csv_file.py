@@ -8,6 +8,7 @@ from pathlib import Path
 
 from oodbench import DataError
 from oodbench_plugins.datasets.imglist import read_text
+from oodbench_plugins.datasets.where import caseless
 
 DELIMITERS = "\t;,"
 HEADER_WITHIN = 100  # lines
@@ -18,7 +19,7 @@ Record = tuple[int, list[str]]  # a line number, and a cell for each column
 
 def plain(header: str) -> str:
     """The form in which headers are compared."""
-    return "_".join(header.casefold().split())
+    return "_".join(caseless(header).split())
 
 
 def read_csv(path: Path, known: Collection[str] = (), trim: bool = True) -> tuple[list[str], Iterator[Record]]:

@@ -21,6 +21,7 @@ from oodbench_plugins.datasets.where import SPLITS
 
 PARQUET = (".parquet", ".pq")
 ROWS_AT_ONCE = 4096
+TOTALS = ("total", "totals", "grand total")
 
 
 @dataclass
@@ -34,6 +35,10 @@ class Sheet:
     shards: Sequence[Path] = ()
     embedded: Sequence[str] = ()  # the headers of columns that hold image files, of which `columns` has the paths
     class_names: dict[str, list[str]] = field(default_factory=dict)  # Hugging Face's, by header
+
+    @property
+    def headers(self) -> list[str]:
+        return list(self.columns)
 
     def find(self, *names: str) -> str | None:
         """The header of the first of these columns that is there, whatever its letter case."""
@@ -84,6 +89,8 @@ def _from_csv(path: Path, known: Collection[str], trim: bool) -> Sheet:
             column.append(pa.array(cells, pa.string()))
     if not lines:
         raise DataError(f"{path} has a header and no rows.")
+    if trim and chunks[0][-1][-1].as_py().casefold().rstrip(":") in TOTALS and len(header) > 1:
+        raise DataError(f"{path}, line {lines[-1]}: a row of totals is no sample. Remove it.")
     columns = {}
     for position, (name, column) in enumerate(zip(header, map(pa.chunked_array, chunks), strict=True)):
         if name or any(column.to_pylist()):

@@ -11,7 +11,7 @@ from typing import Literal
 
 from oodbench import DataError, MissingError, suggest
 from oodbench_plugins.datasets.csv_file import plain, read_csv
-from oodbench_plugins.datasets.where import SPLITS, select, spelling, unpadded
+from oodbench_plugins.datasets.where import SPLITS, caseless, select, spelling, unpadded
 
 Role = Literal["slide", "patient", "label", "split"]
 HEADERS: dict[Role, tuple[str, ...]] = {
@@ -31,6 +31,22 @@ class Row:
 
     def __getitem__(self, column: str) -> str:
         return self.cells.get(column, "")
+
+
+@dataclass(frozen=True)
+class _Columns:
+    path: Path
+    rows: Sequence[Row]
+
+    @property
+    def headers(self) -> list[str]:
+        return [header for header in self.rows[0].cells if header not in (*HEADERS["slide"], *HEADERS["patient"])]
+
+    def texts(self, header: str) -> list[str]:
+        return [row[plain(header)] for row in self.rows]
+
+    def place(self, row: int) -> str:
+        return f"{self.path}, line {self.rows[row].line}"
 
 
 def bare(slide: str) -> str:
@@ -79,8 +95,7 @@ def chosen(path: Path, rows: Sequence[Row], where: Mapping[str, Sequence[str]]) 
     for name in where:
         if plain(name) not in rows[0].cells:
             raise DataError(f"{path} has no column '{name}'. {suggest(plain(name), filter(None, rows[0].cells))}")
-    columns = {name: [row[plain(name)] for row in rows] for name in where}
-    positions = select(path, columns, where, lambda at: f"{path}, line {rows[at].line}") if where else range(len(rows))
+    positions = select(_Columns(path, rows), where) if where else range(len(rows))
     return [rows[position] for position in positions]
 
 
@@ -124,18 +139,18 @@ def _read_splits(path: Path) -> list[tuple[int, str, str]]:
 def _check(path: Path, rows: Sequence[Row], splits: Path) -> None:
     slides, patients, labels = dict[str, Row](), dict[str, Row](), dict[str, Row]()
     for row in rows:
-        patient = unpadded(row["patient"].casefold())
+        patient = unpadded(caseless(row["patient"]))
         if (other := slides.setdefault(bare(row["slide"]), row)) is not row:
             fault = f"the slide '{row['slide']}' is listed twice. Remove one."
         elif (other := labels.setdefault(spelling(row["label"]), row))["label"] != row["label"]:
             fault = f"the labels '{other['label']}' and '{row['label']}' look like one. Spell them alike, or apart."
         elif row["split"].casefold() in ("", "unused"):
             continue
-        elif (other := patients.setdefault(patient, row))["patient"].casefold() != row["patient"].casefold():
+        elif caseless((other := patients.setdefault(patient, row))["patient"]) != caseless(row["patient"]):
             fault = (
                 f"the patients '{other['patient']}' and '{row['patient']}' look like one. Spell them alike, or apart."
             )
-        elif other["split"].casefold() != row["split"].casefold():
+        elif caseless(other["split"]) != caseless(row["split"]):
             fault = (
                 f"the patient '{row['patient']}' is in both '{other['split']}' and '{row['split']}' of {splits.name}. "
                 "Put all of a patient's slides in one split."

@@ -14,7 +14,7 @@ import numpy as np
 from oodbench import DataError, Dataset, MissingError, Samples
 from oodbench_plugins.datasets.slide_files import SUFFIXES, BrokenSlide, SlideFile, open_slide
 from oodbench_plugins.datasets.slide_table import Role, bare, chosen, read_table
-from oodbench_plugins.datasets.where import Where, conditions
+from oodbench_plugins.datasets.where import Where, caseless, conditions
 
 PATCHES = "_patches"  # TRIDENT's file of a slide's coordinates ends so
 
@@ -59,7 +59,7 @@ class Slides(Dataset):
                 f"{self.table.name} does not list {len(spare):,} slide(s) of the folder, such as '{spare[0]}'.",
                 stacklevel=1,
             )
-        labels, patients = [row["label"] for row in rows], [row["patient"].casefold() for row in rows]
+        labels, patients = [row["label"] for row in rows], [caseless(row["patient"]) for row in rows]
         return _bags([open_slide(files[bare(slide)]) for slide in ids], ids, labels=labels, units=patients)
 
     def open_files(self, paths: Sequence[Path]) -> Samples:

@@ -18,7 +18,7 @@ from oodbench_plugins.datasets.sheet import PARQUET, Sheet, read_sheet
 from oodbench_plugins.datasets.table_images import EmbeddedImages
 from oodbench_plugins.datasets.table_labels import read_labels
 from oodbench_plugins.datasets.table_numbers import Mark, Numbers, Rows, feature_columns, read_numbers, refuse_leaks
-from oodbench_plugins.datasets.where import Where, conditions, look_alikes, select, unpadded
+from oodbench_plugins.datasets.where import Where, caseless, conditions, look_alikes, select, unpadded
 
 LABELS, PATIENTS, IDS = ("label", "labels"), ("patient", "patient_id", "case_id"), ("id", "sample_id")
 
@@ -54,8 +54,7 @@ class Table(Dataset):
         split = wanted["split"][0] if len(wanted.get("split", ())) == 1 else None
         sheet = self._read(self.path, [*labels, *wanted, *LABELS], split)
         where = {sheet.header(name): values for name, values in wanted.items()}
-        cells = {header: sheet.texts(header) for header in where}
-        rows = select(self.path, cells, where, sheet.place) if where else np.arange(sheet.count)
+        rows = select(sheet, where) if where else np.arange(sheet.count)
 
         labels = list(map(sheet.header, labels)) or list(filter(None, [sheet.find(*LABELS)]))
         patient = sheet.header(self.patient) if self.patient else sheet.find(*PATIENTS)
@@ -165,7 +164,7 @@ def _texts(sheet: Sheet, header: str, rows: Rows) -> list[str]:
 def _units(sheet: Sheet, header: str | None, rows: Rows) -> dict[str, Any]:
     if header is None:
         return {}
-    cells = [cell.casefold() for cell in sheet.texts(header)]
+    cells = list(map(caseless, sheet.texts(header)))
     if blank := [row for row in rows.tolist() if not cells[row]]:
         raise DataError(f"{sheet.place(blank[0])}: the patient is blank. Fill it in, or remove the row.")
     if alike := look_alikes(cells, unpadded):

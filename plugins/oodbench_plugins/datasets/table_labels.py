@@ -24,6 +24,8 @@ def read_labels(sheet: Sheet, headers: Sequence[str]) -> Any:
         return column.to_pylist()
     cells = sheet.texts(header)
     filled = {cell for cell in cells if cell.lower() not in MISSING}
+    if failed := next((cell for cell in filled if re.fullmatch(r"#[A-Z/0]+[!?]|[-+]?inf", cell)), None):
+        raise DataError(f"{sheet.place(cells.index(failed))}: the label {failed} is a failed formula. Correct it.")
     if all(re.fullmatch(r"[-+]?\d+([.,]\d+)?([eE][-+]?\d\d?)?", cell) for cell in filled):
         numbers = {cell: float(cell.replace(",", ".")) for cell in filled}
         if fraction := next((cell for cell in cells if numbers.get(cell, 0) % 1), None):

@@ -27,6 +27,7 @@ _NO_FEATURE = re.compile(
 )
 _MEASURE = re.compile(r".+[_.-](index|class|fold)")  # such as `refractive_index`; the cells have to tell
 _NUMERAL = r"^[$€£(]?\s*[-+]?[\d.,'’\s\x{a0}\x{202f}]*\d[.,]?(e[-+]?\d+)?\s*[-%$€£)]?$|^[-+]?inf(inity)?$"
+_DATE = r"^\d+\.\d\d?\.\d+$"
 _PLAIN = r"^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$"
 ENOUGH_ROWS = 10  # to tell a column that counts rows or repeats the label from chance
 
@@ -135,7 +136,7 @@ def _holds_numbers(sheet: Sheet, header: str) -> bool:
         )
     cells = _tidy(column)
     filled = cells.filter(compute.invert(compute.is_in(cells, pa.array(MISSING))))
-    return bool(2 * _matches(filled, _NUMERAL).sum() >= len(filled) > 0)
+    return bool(2 * (_matches(filled, _NUMERAL) & ~_matches(filled, _DATE)).sum() >= len(filled) > 0)
 
 
 def _tidy(column: Any) -> Any:

@@ -63,6 +63,7 @@ def test_numbers_are_features_and_the_other_columns_are_used_or_named(table):
         TABLE.replace(",", " , "),
         "Animals, second export\n\n" + TABLE.replace("\n", ",\n,,,,,\n"),
         TABLE.replace("label", "Label"),
+        TABLE.replace("X", "05.01.2024").replace("Y", "6.1.24"),
         "".join(f"{number or ''},{line}\n" for number, line in enumerate(TABLE.split())),
         {"length": [1.5, -2, 0.125], "mass": [1200.25, 3, 400], "label": ["cat", "dog", "cat"]},
         {"embedding": VALUES, "label": pa.array(["cat", "dog", "cat"]).dictionary_encode()},
@@ -81,6 +82,14 @@ def test_any_column_selects_and_patients_are_units(table):
 def test_a_column_that_gives_the_sample_away_is_no_feature(table, header):
     with pytest.warns(UserWarning, match=header):
         assert features(table(f"{header},refractive_index\n4,1.5\n2,2.5\n")) == [[1.5], [2.5]]
+
+
+def test_a_split_may_be_blank_only_for_a_group_of_its_own(table):
+    rows = "a,site,split\n" + "0.5,Zu\u0308rich,train\n" * 12
+    with pytest.warns(UserWarning, match="Left out 1 row.* blank"):
+        assert len(table(rows + "0.5,Bern,\n", split="train", features=["a"])) == 12
+    with pytest.raises(DataError, match="line 14: the split is blank"):
+        table(rows + "0.5,Zu\u0308rich,\n", split="train", where={"site": "Zürich"})
 
 
 def test_features_can_be_chosen(table):
@@ -110,6 +119,8 @@ def test_features_can_be_chosen(table):
         (TABLE, {"label": "lable"}, "Did you mean 'label'"),
         (TABLE.replace("cat,Y", "Cat,Y"), {}, "'cat' and 'Cat' look like one"),
         (TABLE.replace("cat,Y", "cat,Y."), {"where": {"site": "Y"}}, "line 4: the site 'y.' looks like 'y'"),
+        (TABLE.replace("dog", "#DIV/0!"), {}, "line 3: the label #DIV/0! is a failed formula"),
+        (TABLE + "Total,1,2,,", {}, "line 5: a row of totals"),
         ("review,label\nfine,1\n", {}, "`text: COLUMN`"),
     ],
 )
