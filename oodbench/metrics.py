@@ -15,8 +15,7 @@ _DETECTION = {
     "fpr95_in": "FPR95-in",
     "fpr95_out": "FPR95-out",
 }
-# The metrics that need no plugin, with their names for people.
-LABELS = {
+_LABELS = {
     **_DETECTION,
     **{f"full_spectrum_{name}": f"Full-spectrum {label}" for name, label in _DETECTION.items()},
     "instance_auroc": "Instance AUROC",
@@ -32,12 +31,8 @@ class MetricInfo:
     per_set: bool = True  # if not, it is of id.test alone, and has the same figure under every OOD set
 
 
-def direction(metric: str) -> Literal[1, -1]:
-    """Of a standard metric."""
-    return -1 if "fpr95" in metric else 1
-
-
-STANDARD = {name: MetricInfo(label, direction(name)) for name, label in LABELS.items()}
+# The metrics that need no plugin.
+STANDARD = {name: MetricInfo(label, -1 if "fpr95" in name else 1) for name, label in _LABELS.items()}
 NAME = r"^\w[\w-]*$"  # of any metric
 
 

@@ -69,4 +69,4 @@ def _narrowed(spec: Spec, model: str | None) -> Spec:
     # The test sets decide what `drop_shared` leaves of the tuning set, and so which values are chosen.
     whole = any(entry.drop_shared for entry in spec.sets.values())
     sets = {key: entry for key, entry in spec.sets.items() if whole or entry.role not in ("ood", "shifted")}
-    return replace(spec, sets=sets, models=models, seeds=spec.seeds[:1], exporting=True)
+    return replace(spec.at(spec.seeds[0]), sets=sets, models=models, exporting=True)

@@ -48,6 +48,7 @@ class Dataset(Parameters):
     """Samples with stable ids, class names and a content fingerprint."""
 
     classes: list[str | int] | None = None  # keep only these classes
+    classes_except: list[str | int] | None = None  # keep only the other classes
     part: tuple[float, float] | None = None  # keep this range of a seeded shuffle; [0, 0.8] and [0.8, 1] are disjoint
     cap: int | None = None  # keep at most this many, chosen at random
     seed: int = 0
@@ -69,10 +70,15 @@ class Dataset(Parameters):
         raise NotImplementedError
 
     def open(self, root: Path) -> Samples:
-        """The samples, after `classes`, `part` and `cap`. This is what a data set calls on one that it wraps."""
+        """The samples, after the choice of classes, `part` and `cap`. A data set calls this on one that it wraps."""
         from oodbench.data.selection import select
 
-        return select(self.load(root), self.classes, self.part, self.cap, self.seed)
+        samples, classes = self.load(root), self.classes
+        if self.classes_except is not None:
+            others = samples.take(~samples.of_classes(self.classes_except)).classes_present
+            excluded = set(map(str, self.classes_except))
+            classes = list(others) if classes is None else [name for name in classes if str(name) not in excluded]
+        return select(samples, classes, self.part, self.cap, self.seed)
 
 
 class Model(Parameters):

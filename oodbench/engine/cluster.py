@@ -52,10 +52,11 @@ def distribute(
             count = min(width, most or width)
             pool.map([partial(_work, sent, Job(round, index, count, shared=True)) for index in range(count)])
         if slurm is None:
-            return execute(request, out, remember)
-        return Results.load(pool.one(lambda: execute(sent, out or Path("results")).folder))
+            return execute(request, out, remember, pool.losses)
+        losses = pool.losses
+        return Results.load(pool.one(lambda: execute(sent, out or Path("results"), warnings=losses).folder))
     finally:
-        if not pool.lost:
+        if not pool.losses:
             remove(pool.folder)
 
 
@@ -86,7 +87,7 @@ def _reporting(task: Callable[[], Any]) -> Any:
 
 class Pool:
     def __init__(self, folder: Path, slurm: Mapping[str, Any] | None) -> None:
-        self.folder, self.lost = folder, 0
+        self.folder, self.losses = folder, list[str]()
         given = {"cluster": "local", "timeout_min": 10**6} if slurm is None else {"timeout_min": 240, **slurm}
         self.cluster = str(given.pop("cluster", "slurm"))
         self.settings = {"name": "oodbench"} | {k if k in PORTABLE else f"slurm_{k}": v for k, v in given.items()}
@@ -117,8 +118,8 @@ class Pool:
                 job.cancel(check=False)
         values = [job.result() for job in jobs if job.paths.result_pickle.exists() and not job.exception()]
         if lost := len(jobs) - len(values):
-            self.lost += lost
-            progress.say(f"warning: {lost} of {len(jobs)} jobs ended early. The logs are in {self.folder}.")
+            self.losses.append(f"{lost} of {len(jobs)} jobs ended early. The logs are in {self.folder}.")
+            progress.say(self.losses[-1])
         for refusal in (value for value in values if isinstance(value, UserError)):
             raise refusal
         return values

@@ -9,8 +9,9 @@ from oodbench.cache.keys import key_of
 from oodbench.cache.store import Cache
 from oodbench.contract.network import Task
 from oodbench.contract.plugins import Model
+from oodbench.engine.folds import distinct, make_plans
 from oodbench.engine.outputs import ModelOutputs
-from oodbench.engine.plan import make_plan
+from oodbench.engine.plan import Plan
 from oodbench.engine.request import Request
 from oodbench.errors import BrokenPlugin, Skip, UserError
 from oodbench.inference.extraction import Extractor
@@ -25,7 +26,10 @@ from oodbench.spec.spec import ModelSpec, Spec
 class Context:
     def __init__(self, request: Request, spec: Spec, cache: Cache) -> None:
         self.request, self.spec, self.cache, self.began = request, spec, cache, time.perf_counter()
-        self.plan = make_plan(spec, request.limit)
+        self.plans = make_plans(spec, request.limit)
+        self.plan = self.plans[spec.seeds[0]]
+        for plan in distinct(self.plans)[1:]:
+            plan.settle_broken(request.skip_broken)
         self.hardware = Hardware.choose(request.device, request.precision, request.batch_size, request.loaders)
         self.extractor = Extractor(cache, self.hardware)
         self.seconds = {"train": 0.0}
@@ -39,12 +43,12 @@ class Context:
             raise BrokenPlugin(spec.broken)
         if missing := self.plan.missing.get(f"models.{spec.name}"):
             raise Skip(str(missing))
-        name = spec.name, seed * varies_by_seed(spec)
+        name, plan = self._name(spec, seed), self.plans[seed]
         if name not in self._outputs:
             try:
-                with self.plan.noting_warnings(f"models.{spec.name}"):
+                with plan.noting_warnings(f"models.{spec.name}"):
                     model = self._build(spec.at(seed), seed, spec.name)
-                self._outputs[name] = ModelOutputs(self.plan, self.extractor, model, spec)
+                self._outputs[name] = ModelOutputs(plan, self.extractor, model, spec)
             except UserError as error:
                 raise UserError(f"models.{spec.name}: {error}") from error
         return self._outputs[name]
@@ -66,28 +70,34 @@ class Context:
 
     def release(self, spec: ModelSpec, seed: int) -> None:
         """After a model's last use, let go of it, and of those of its bases that no other is built on."""
-        if varies_by_seed(spec) or seed == self.spec.seeds[-1] or not any(each.random for each in spec.methods):
-            self._outputs.pop((spec.name, seed * varies_by_seed(spec)), None)
+        if self.spec.folds:  # each seed has models of its own, which must not share a pass with one that is let go
+            self._outputs.clear()
+        elif varies_by_seed(spec) or seed == self.spec.seeds[-1] or not any(each.random for each in spec.methods):
+            self._outputs.pop(self._name(spec, seed), None)
         needed = {model for outputs in self._outputs.values() for model in outputs.model.lineage}
         for model in self._ready - needed:
             self.extractor.release(model)
         self._models = {key: model for key, model in self._models.items() if model in needed}
         self._ready &= needed
 
+    def _name(self, spec: ModelSpec, seed: int) -> tuple[str, int]:
+        return spec.name, seed if self.spec.folds or varies_by_seed(spec) else 0
+
     def _build(self, plugin: Model, seed: int, label: str) -> BuiltModel:
-        if (key := key_of(plugin, seed * is_trained(plugin))) not in self._models:
+        plan = self.plans[seed]
+        if (key := key_of(plugin, seed if self.spec.folds or is_trained(plugin) else 0)) not in self._models:
             below = plugin.base()
             base = None if below is None else self._build(below, seed, f"{label}'s base")
-            count = sum(len(samples.instances) for samples in self.plan.sets.values())
-            model = BuiltModel(plugin, base, self._task(), seed, label, self.hardware, count)
-            if model.trains and "id.train" not in self.plan.sets:
+            count = sum(len(samples.instances) for samples in plan.sets.values())
+            model = BuiltModel(plugin, base, self._task(plan), seed, label, self.hardware, count)
+            if model.trains and "id.train" not in plan.sets:
                 raise Skip("the model is trained on id.train, which is not there")
             self._models[key] = model
         return self._models[key]
 
-    def _task(self) -> Task:
-        train, test = self.plan.sets.get("id.train"), self.plan.sets["id.test"]
-        classes = id_classes([train] if train and train.classes_present else self.plan.id_sets)
+    def _task(self, plan: Plan) -> Task:
+        train, test = plan.sets.get("id.train"), plan.sets["id.test"]
+        classes = id_classes([train] if train and train.classes_present else plan.id_sets)
         shapes = dict(test.instances.source.shapes)
         example = None if shapes else (train or test).instances.read(0)
         first = test.instances.take(np.arange(min(256, len(test.instances))))
@@ -95,7 +105,8 @@ class Context:
         return Task(classes, shapes, example, bool(test.bags), form)
 
     def _trainer(self, model: BuiltModel) -> Trainer:
-        return Trainer(model, self.extractor, self.plan.sets["id.train"], self.plan.sets.get("id.val"))
+        sets = self.plans[model.seed].sets
+        return Trainer(model, self.extractor, sets["id.train"], sets.get("id.val"))
 
     def _freeze(self, model: BuiltModel) -> None:
         model.module.eval().requires_grad_(False)

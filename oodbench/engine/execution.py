@@ -4,6 +4,7 @@ import os
 import re
 import time
 import uuid
+from collections.abc import Sequence
 from pathlib import Path
 
 from oodbench import progress
@@ -15,7 +16,8 @@ from oodbench.errors import UserError
 from oodbench.results.results import Results
 
 
-def execute(request: Request, out: Path | None, remember: bool = False) -> Results:
+def execute(request: Request, out: Path | None, remember: bool = False, warnings: Sequence[str] = ()) -> Results:
+    """`warnings` are those of work that was done for it elsewhere."""
     with progress.shown(), request.open() as context:
         from oodbench.engine.pipeline import pipeline
         from oodbench.engine.preflight import refuse_impossible
@@ -23,6 +25,7 @@ def execute(request: Request, out: Path | None, remember: bool = False) -> Resul
 
         refuse_impossible(context)
         results = pipeline(context, Job())
+        results.warnings += warnings
         if out:
             name = re.sub(r"[^A-Za-z0-9]+", "-", results.benchmark)[:60].strip("-") or "run"
             folder = out / f"{name}-{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{uuid.uuid4().hex[:6]}"
@@ -30,7 +33,7 @@ def execute(request: Request, out: Path | None, remember: bool = False) -> Resul
                 results.save(draft)
                 write_report(results, draft, context.plan.sets)
             results.folder = folder
-            if remember and all(entry.status != "failed" for entry in results.entries):
+            if remember and not warnings and all(entry.status != "failed" for entry in results.entries):
                 memo.remember(context, folder)
     return results
 

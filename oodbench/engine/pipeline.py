@@ -1,5 +1,6 @@
 """From a plan to results. One process, workers and Slurm all run `pipeline`."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -12,6 +13,7 @@ from oodbench.engine.evaluation import Evaluation
 from oodbench.engine.jobs import EXTRACT, SCORING, TRAIN, Job
 from oodbench.engine.normalised import require_logits
 from oodbench.engine.outputs import ModelOutputs
+from oodbench.engine.plan import Plan
 from oodbench.engine.predictions import id_arrays, predictions_by_set
 from oodbench.engine.provenance import as_json, origin, results_of
 from oodbench.errors import FAILURES, BrokenPlugin, Skip, ends_run, explain
@@ -28,7 +30,7 @@ def pipeline(context: Context, job: Job, then: Callable[[Evaluation], None] = la
     for model, seed, methods in schedule(spec):
         own = [_entry(spec, model, method, seed) for method in methods]
         entries += own
-        with _failing(own, model.by_seed and model.at(seed), spec):
+        with _failing(own, model.by_seed and model.at(seed), spec), _noting(context.plans[seed], model.name):
             outputs = context.build(model, seed)
             for part in outputs.model.lineage:
                 if part.trains and not job.takes((part.depth, TRAIN)):
@@ -39,7 +41,7 @@ def pipeline(context: Context, job: Job, then: Callable[[Evaluation], None] = la
                 choose_order(outputs)
                 _describe(outputs, own)
             for method, entry in progress.each(list(zip(methods, own, strict=True)), f"Evaluating {model.name}"):
-                with _failing([entry], method.method, spec):
+                with _failing([entry], method.method, spec), _noting(outputs.plan, entry.name):
                     if job.takes(SCORING):
                         evaluation = Evaluation(outputs, method, entry)
                         evaluation.tune()
@@ -59,7 +61,9 @@ def schedule(spec: Spec) -> Iterator[tuple[ModelSpec, int, list[MethodSpec]]]:
     """Each model and seed, with its methods. One that no seed affects runs under the first alone."""
     for model in spec.models:
         for seed in spec.seeds:
-            if methods := [method for method in model.methods if seed == spec.seeds[0] or _is_seeded(model, method)]:
+            if methods := [
+                method for method in model.methods if seed == spec.seeds[0] or _is_seeded(spec, model, method)
+            ]:
                 yield model, seed, methods
 
 
@@ -77,26 +81,37 @@ def extract(outputs: ModelOutputs, part: BuiltModel, job: Job) -> None:
                     raise
 
 
-def _is_seeded(model: ModelSpec, method: MethodSpec) -> bool:
-    return varies_by_seed(model) or method.random
+def _is_seeded(spec: Spec, model: ModelSpec, method: MethodSpec) -> bool:
+    return bool(spec.folds) or varies_by_seed(model) or method.random
 
 
 def _entry(spec: Spec, model: ModelSpec, method: MethodSpec, seed: int) -> Entry:
     params = as_json(method.method.params if method.method else {}, spec)
-    return Entry(model.name, method.name, seed, _is_seeded(model, method), params)
+    return Entry(model.name, method.name, seed, _is_seeded(spec, model, method), params, fold=bool(spec.folds))
 
 
 def _describe(outputs: ModelOutputs, entries: Sequence[Entry]) -> None:
     plan, predictions = outputs.plan, predictions_by_set(outputs)
     arrays = id_arrays(outputs, predictions)
-    accuracy, warnings = id_accuracy(outputs, predictions.get("id.test"))
-    plan.warn(*warnings)
+    accuracy, doubts = id_accuracy(outputs, predictions.get("id.test"))
+    plan.warn(*doubts)
     model = origin(outputs.model.plugin, plan.spec) | {"spec": as_json(outputs.spec.raw, plan.spec)}
     weights, methods = digest_weights(outputs.model.stages)[:32], {each.name: each for each in outputs.spec.methods}
     for entry in entries:
         method = origin(methods[entry.postprocessor].method, plan.spec)
         entry.id_accuracy, entry.provenance = accuracy, {"model": model, "weights": weights, "postprocessor": method}
         entry.predictions, entry.arrays = predictions, arrays
+
+
+@contextmanager
+def _noting(plan: Plan, owner: str) -> Iterator[None]:
+    """What Python would print as a warning about the work inside goes into the results, which are printed."""
+    with warnings.catch_warnings(record=True) as caught:
+        try:
+            yield
+        finally:
+            about_work = (each for each in caught if issubclass(each.category, UserWarning | RuntimeWarning))
+            plan.warn(*(f"{owner}: {each.message}" for each in about_work))
 
 
 @contextmanager

@@ -9,6 +9,7 @@ import numpy as np
 from oodbench.cache.shards import ABSENT
 from oodbench.cache.store import in_words
 from oodbench.engine.context import Context, varies_by_seed
+from oodbench.engine.folds import differs, distinct, joined
 from oodbench.engine.outputs import ModelOutputs
 from oodbench.errors import FAILURES, Skip, UserError, ends_run, explain
 from oodbench.spec.spec import MethodSpec, ModelSpec
@@ -31,10 +32,10 @@ def disk_needed(context: Context) -> int:
         for part in outputs.model.lineage:
             copies = seeds if part is outputs.model or any(model.trains for model in part.lineage) else 1
             for each, (key, view) in ((each, on) for each in part.own_passes for on in outputs.needed(part, True)):
-                samples = context.plan.sets[key]
-                digests = np.unique(
-                    context.extractor.digests(samples.instances if each.per_instance else samples, view)
-                )
+                # Weights that no seed changes serve the samples of all folds.
+                sets = [plan.sets[key] for plan in (distinct(context.plans) if copies == 1 else [context.plan])]
+                read = [samples.instances if each.per_instance else samples for samples in sets]
+                digests = np.unique(np.concatenate([context.extractor.digests(samples, view) for samples in read]))
                 if context.restore(part):
                     digests = digests[context.extractor.shards(each).find(digests, verify=False) == ABSENT]
                 width = sum(math.prod(part.shapes.get(name, ())) for name in each.names)
@@ -61,9 +62,8 @@ def outlook(context: Context) -> Iterator[str]:
     spec, plan = context.spec, context.plan
     yield f"{spec.name}: seeds {', '.join(map(str, spec.seeds))}\n\nData sets"
     for key in spec.sets:
-        found = f"{len(each):,} {'bags' if each.bags else 'samples'}" if (each := plan.sets.get(key)) else "missing"
-        yield f"  {key:{max(map(len, spec.sets))}}  {found}"
-    yield from (f"warning: {warning}" for warning in plan.warnings)
+        yield f"  {key:{max(map(len, spec.sets))}}  {_size(context, key) if key in plan.sets else 'missing'}"
+    yield from (f"warning: {warning}" for warning in joined(context.plans, lambda plan: plan.warnings))
     if not plan.runnable:
         return
     for model in spec.models:
@@ -76,6 +76,13 @@ def outlook(context: Context) -> Iterator[str]:
             *(f"  {verdict}: {', '.join(names)}" for verdict, names in verdicts.items()),
         )
     yield f"\nDisk: {in_words(disk_needed(context))} more in the cache, with {in_words(disk_free(context))} free."
+
+
+def _size(context: Context, key: str) -> str:
+    noun = "bags" if context.plan.sets[key].bags else "samples"
+    if not differs(context.plans, key):
+        return f"{len(context.plan.sets[key]):,} {noun}"
+    return " / ".join(f"{len(plan.sets[key]):,}" for plan in context.plans.values()) + f" {noun}, by seed"
 
 
 def _verdict(context: Context, model: ModelSpec, method: MethodSpec) -> str:

@@ -3,6 +3,7 @@
 import os
 import platform
 import time
+from dataclasses import replace
 from datetime import UTC, datetime
 from importlib.metadata import version
 from pathlib import Path
@@ -10,11 +11,12 @@ from typing import Any
 
 import numpy as np
 
+from oodbench.cache.files import fingerprint
 from oodbench.cache.keys import key_of
 from oodbench.contract.parameters import Parameters
 from oodbench.contract.plugins import Architecture
 from oodbench.engine.context import Context
-from oodbench.engine.overlaps import overlaps_of
+from oodbench.engine.folds import Plans, all_overlaps, differs, joined
 from oodbench.engine.plan import Plan
 from oodbench.results.results import Entry, Results, SetInfo
 from oodbench.results.text import command
@@ -24,12 +26,13 @@ LIBRARIES = ("oodbench", "torch", "torchvision", "timm", "numpy", "pillow", "sci
 
 
 def results_of(context: Context, entries: list[Entry]) -> Results:
-    request, plan, spec = context.request, context.plan, context.spec
+    request, plans, spec = context.request, context.plans, context.spec
     partial = [f"--limit {request.limit}"] if request.limit else []
     partial += [f"--set {assignment}" for assignment in request.overrides]
-    partial += [f"{key} is missing" for key in plan.missing]
+    partial += joined(plans, lambda plan: plan.partial)
     plugins = [Path(file).name for file in request.plugins]
     asked = {"only": ",".join(request.only), "precision": request.precision, "limit": request.limit}
+    asked |= {"skip-broken": request.skip_broken}
     asked |= {"skip-missing": request.skip_missing, "set": request.overrides, "plugin": plugins}  # type: ignore[dict-item]
     provenance = {
         "spec": as_json(spec.raw, spec),
@@ -46,10 +49,11 @@ def results_of(context: Context, entries: list[Entry]) -> Results:
         "seconds": context.seconds
         | {"extract": context.extractor.seconds, "total": time.perf_counter() - context.began},
     }
-    sets = {key: _describe_set(plan, key) for key in plan.sets}
-    results = Results(spec.name, plan.fingerprint, partial, sets, entries, plan.warnings, provenance)
+    sets = {key: _describe_folds(plans, key) for key in context.plan.sets}
+    whole = fingerprint({key: info.fingerprint for key, info in sets.items()})
+    results = Results(spec.name, whole, partial, sets, entries, joined(plans, lambda plan: plan.warnings), provenance)
     results.metrics = {name: entry.info for name, entry in spec.metrics.items()}
-    results.overlaps, results.published = list(overlaps_of(spec, plan.sets)), list(spec.published)
+    results.overlaps, results.published = all_overlaps(plans), list(spec.published)
     return results
 
 
@@ -81,6 +85,18 @@ def origin(made: object, spec: Spec) -> dict[str, Any]:
 
 def versions() -> dict[str, str]:
     return {"python": platform.python_version(), **{name: version(name) for name in LIBRARIES}}
+
+
+def _describe_folds(plans: Plans, key: str) -> SetInfo:
+    if not differs(plans, key):
+        return _describe_set(next(iter(plans.values())), key)
+    by_seed = {seed: _describe_set(plan, key) for seed, plan in plans.items()}
+    for seed, info in by_seed.items():
+        if info.arrays and "units" not in info.arrays:  # a sample that several seeds test is resampled as one
+            info.arrays["units"] = np.char.mod("%016x", plans[seed].sets[key].digests)
+    together = fingerprint({str(seed): by_seed[seed].fingerprint for seed in sorted(by_seed)})
+    count = round(np.mean([info.count for info in by_seed.values()]))
+    return replace(next(iter(by_seed.values())), count=count, fingerprint=together, arrays={}, by_seed=by_seed)
 
 
 def _describe_set(plan: Plan, key: str) -> SetInfo:

@@ -1,6 +1,7 @@
 """From a run's per-sample scores to its metrics, their replicates, and warnings about the scores."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from oodbench.metrics import STANDARD, Scores, evaluate
 from oodbench.results.bootstrap import METRICS, REPLICATES, Halves, Side, deviations, pack, unpack
 from oodbench.results.further_metrics import measure_further
 from oodbench.results.intervals import interval, sample_size, standard_error
+from oodbench.results.overlap import TESTED
 from oodbench.results.results import ID_TEST, Entry, Results, SetInfo
 
 
@@ -18,19 +20,23 @@ def measure(results: Results, replicates: int = REPLICATES, further: Mapping[str
 
     Figures that an entry has from other plugins are kept.
     """
-    halves = _draw_halves(results, replicates)
-    for key, drawn in halves.items():
-        results.sets[key].units = drawn.units
+    drawn = {key: _draw_halves(results, info, replicates) for key, info in results.sets.items() if info.role in TESTED}
     for entry in results.entries:
-        entry.metrics, entry.replicates = _from_plugins(entry.metrics), _from_plugins(entry.replicates)
-        for key, name, value, spread in _estimates(results, entry, halves):
-            entry.metrics.setdefault(key, {})[name] = value
-            if spread is not None:
-                entry.replicates.setdefault(key, {})[name] = pack(spread)
-        failures = measure_further(entry, further, halves) if further and entry.metrics else ()
-        for warning in (*failures, _suspicion(results, entry)):
-            if warning and warning not in results.warnings:
-                results.warnings.append(warning)
+        sets = {key: info.at(entry.seed) for key, info in results.sets.items()}
+        halves = {key: own.get(entry.seed) or own[None] for key, own in drawn.items()}
+        _measure_entry(replace(results, sets=sets), entry, halves, further or {})
+
+
+def _measure_entry(results: Results, entry: Entry, halves: dict[str, Halves], further: Mapping[str, Metric]) -> None:
+    entry.metrics, entry.replicates = _from_plugins(entry.metrics), _from_plugins(entry.replicates)
+    for key, name, value, spread in _estimates(results, entry, halves):
+        entry.metrics.setdefault(key, {})[name] = value
+        if spread is not None:
+            entry.replicates.setdefault(key, {})[name] = pack(spread)
+    failures = measure_further(entry, further, halves) if further and entry.metrics else ()
+    for warning in (*failures, _suspicion(results, entry)):
+        if warning and warning not in results.warnings:
+            results.warnings.append(warning)
 
 
 def _from_plugins(by_set: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
@@ -38,15 +44,22 @@ def _from_plugins(by_set: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]
     return {key: own for key, own in kept.items() if own}
 
 
-def _draw_halves(results: Results, replicates: int) -> dict[str, Halves]:
-    """The bootstrap's halves of every test set. A patient who is in several sets is kept or dropped in all."""
+def _draw_halves(results: Results, info: SetInfo, replicates: int) -> dict[int | None, Halves]:
+    """The bootstrap's halves of a test set: by seed, or under None if all seeds share it.
 
-    def draw(info: SetInfo) -> Halves:
-        if "units" in info.arrays:
-            return Halves.of_units(results.sets[ID_TEST].fingerprint, info.arrays["units"], replicates)
-        return Halves.of_samples(info.fingerprint, info.count, replicates)
-
-    return {info.key: draw(info) for info in results.sets.values() if info.role in ("test", "shifted", "ood")}
+    It also counts the units. One that is in several sets, or under several seeds, is kept or dropped in all.
+    """
+    drawn = {}
+    sets: Mapping[Any, SetInfo] = info.by_seed or {None: info}
+    for seed, own in sets.items():
+        if "units" in own.arrays:
+            halves = Halves.of_units(results.sets[ID_TEST].fingerprint, own.arrays["units"], replicates)
+        else:
+            halves = Halves.of_samples(own.fingerprint, own.count, replicates)
+        drawn[seed], own.units = halves, halves.units
+    if info.by_seed:
+        info.units = len(np.unique(np.concatenate([own.arrays["units"] for own in info.by_seed.values()])))
+    return drawn
 
 
 def _estimates(

@@ -32,4 +32,4 @@ def is_leak(roles: Set[str], shared: int, smaller: int) -> bool:
     """For two sets with these roles, of which the smaller has so many samples."""
     learnt_from = roles - {*TESTED, "calibration"}
     stray = max(STRAY_SHARE * smaller, min(STRAY_COUNT, smaller / 10))
-    return bool(learnt_from and roles.intersection(TESTED)) and shared > stray
+    return bool(learnt_from and roles & {*TESTED}) and shared > stray

@@ -46,6 +46,7 @@ class EntrySummary:
     values: dict[str, Floats]  # by metric: sets × runs; NaN where the metric does not apply to a set
     deviations: dict[str, Floats]  # by metric: sets × replicates, of the mean over runs
     units: dict[str, int] = field(default_factory=dict)  # behind each metric that belongs to no OOD set
+    folds: bool = False  # whether the seeds also chose the data
 
     @classmethod
     def of(cls, runs: Sequence[Entry], keys: Sequence[str]) -> EntrySummary:
@@ -62,7 +63,7 @@ class EntrySummary:
         accuracies = [run.id_accuracy for run in runs if run.id_accuracy is not None]
         accuracy = float(np.mean(accuracies)) if accuracies else None
         seeds = [run.seed for run in runs] if first.seeded else []
-        return cls(first.model, first.postprocessor, seeds, accuracy, values, deviations, units)
+        return cls(first.model, first.postprocessor, seeds, accuracy, values, deviations, units, first.fold)
 
     def averaged(self, metric: str, weights: Floats) -> tuple[Floats, Floats]:
         """The weighted mean over sets, in each run and in each replicate."""
@@ -161,8 +162,8 @@ class Ranking:
         theirs, their_deviations = second.averaged(metric, weights)
         size = min(entry.units.get(metric) or self.size(weights) for entry in (first, second))
         sampling = float(paired_error(our_deviations, their_deviations, size))
-        # Two methods on the same trained networks rise and fall together from seed to seed.
-        paired = (first.model, first.seeds) == (second.model, second.seeds)
+        # Two methods on the same trained networks, or on the same folds, rise and fall together from seed to seed.
+        paired = first.seeds == second.seeds and (first.model == second.model or first.folds)
         seeds = seed_error(ours - theirs) if paired else math.hypot(seed_error(ours), seed_error(theirs))
         return Difference(float(ours.mean() - theirs.mean()), sampling, seeds)
 

@@ -49,6 +49,15 @@ class SetInfo:
     # Bags add `offsets` and `instance_ids`, and where known `foreign` (which instances are OOD) and `coords`.
     arrays: MutableMapping[str, NDArray[Any]] = field(default_factory=dict, repr=False)
     units: int = 0  # how many are resampled independently; set by `measure`
+    # If its samples differ by seed, each seed's set. This one then has no arrays, a fingerprint of them all, their
+    # mean count, and the units that are in any of them.
+    by_seed: dict[int, SetInfo] = field(default_factory=dict, repr=False)
+
+    def at(self, seed: int | None = None) -> SetInfo:
+        """The set as it was under this seed, or else under the first."""
+        if self.by_seed and seed is not None and seed not in self.by_seed:
+            raise UserError(f"{self.key} has no seed {seed}. {suggest('', map(str, self.by_seed))}")
+        return next((info for own, info in self.by_seed.items() if seed in (None, own)), self)
 
 
 @dataclass
@@ -79,6 +88,7 @@ class Entry:
     replicates: dict[str, dict[str, str]] = field(default_factory=dict, repr=False)
     absent: dict[str, dict[str, str]] = field(default_factory=dict)  # why a metric of the spec does not apply
     units: dict[str, int] = field(default_factory=dict)  # behind each metric that belongs to no OOD set
+    fold: bool = False  # whether its seed also chose the data
 
     @property
     def name(self) -> str:
@@ -185,7 +195,10 @@ class Results:
             context |= {"overlaps": [str(overlap) for overlap in self.overlaps], "leak": bool(self.leaks)}
         if status != "ok":
             return {**row, "reason": reason, **context}
-        metrics, size = entry.metrics[info.key], sample_size(self.sets[ID_TEST].units, info.units)
+        metrics, size = (
+            entry.metrics[info.key],
+            sample_size(*(each.at(entry.seed).units for each in (self.sets[ID_TEST], info))),
+        )
         row |= {ID_ACCURACY: entry.id_accuracy, **metrics}
         for name, text in entry.replicates[info.key].items():
             bounds = interval(metrics[name], standard_error(unpack(text)), entry.units.get(name, size))
@@ -238,9 +251,9 @@ class Results:
             raise UserError(f"The results hold no predictions for '{entry.name}'.")
         return entry.arrays["classes"][entry.predictions[self._scored_set(entry.predictions, dataset).key]]
 
-    def labels(self, dataset: str = ID_TEST) -> NDArray[np.str_]:
+    def labels(self, dataset: str = ID_TEST, seed: int | None = None) -> NDArray[np.str_]:
         """The class of each sample of a scored set, or "" for one that has none."""
-        info = self._scored_set({key: info for key, info in self.sets.items() if info.arrays}, dataset)
+        info = self._scored_set({key: info for key, info in self.sets.items() if info.at().arrays}, dataset).at(seed)
         if "labels" not in info.arrays:
             raise UserError(f"The results hold no labels for {info.key}.")
         return info.arrays["labels"]
@@ -250,7 +263,7 @@ class Results:
         entry = self.entry(entry) if isinstance(entry, str) else entry
         if ID_TEST not in entry.instance_scores:
             raise UserError(f"'{entry.name}' does not score instances.")
-        info = self._scored_set(entry.instance_scores, dataset)
+        info = self._scored_set(entry.instance_scores, dataset).at(entry.seed)
         scores = entry.instance_scores[info.key]
         low = np.flatnonzero(scores < threshold95(entry.instance_scores[ID_TEST]))
         low = low[np.argsort(scores[low], kind="stable")][:limit]

@@ -53,6 +53,8 @@ def _array_files(folder: Path, results: Results) -> Iterator[tuple[SetInfo | Ent
     """Each holder of arrays, its field and its file. Files go by number, so no name can steer one."""
     for index, info in enumerate(results.sets.values()):
         yield info, "arrays", folder / "scores" / f"set-{index}.npz"
+        for seed, own in info.by_seed.items():
+            yield own, "arrays", folder / "scores" / f"set-{index}-seed-{seed}.npz"
     for index, entry in enumerate(results.entries):
         for name, suffix in _ENTRY_FILES.items():
             yield entry, name, folder / "scores" / f"entry-{index}{suffix}.npz"
@@ -61,6 +63,8 @@ def _array_files(folder: Path, results: Results) -> Iterator[tuple[SetInfo | Ent
 def _record(holder: SetInfo | Entry | Results) -> dict[str, Any]:
     """Its fields, with arrays replaced by their names."""
     values = {field.name: getattr(holder, field.name) for field in fields(holder) if field.name != "folder"}
+    if isinstance(holder, SetInfo):
+        values["by_seed"] = {seed: _record(info) for seed, info in holder.by_seed.items()}
     return {name: list(value) if name in _ENTRY_FILES else value for name, value in values.items()}
 
 
@@ -111,7 +115,8 @@ def _files(path: Path) -> list[Path]:
 def _read(path: Path) -> Results:
     with read_document(path, "results", VERSION) as content:
         _migrate(content)
-        names = [record.pop("arrays") for record in content["sets"].values()]
+        sets = [own for record in content["sets"].values() for own in (record, *record.get("by_seed", {}).values())]
+        names = [record.pop("arrays") for record in sets]
         names += [record.pop(name, []) for record in content["entries"] for name in _ENTRY_FILES]
         schema = TypeAdapter(Results | None, config=ConfigDict(arbitrary_types_allowed=True))
         results: Results = schema.validate_python(content | {"folder": path.parent})  # type: ignore[assignment]
@@ -142,7 +147,7 @@ def _check_figures(results: Results) -> None:
         if min(entry.units.values(), default=1) < 1:
             raise ValueError(f"a metric of {entry.name} rests on no samples")
         for key, metrics in entry.metrics.items():
-            if min(results.sets[ID_TEST].units, results.sets[key].units) < 1:
+            if min(results.sets[each].at(entry.seed).units for each in (ID_TEST, key)) < 1:
                 raise ValueError(f"{key} has no samples")
             if unknown := metrics.keys() - STANDARD.keys() - results.metrics.keys():
                 raise ValueError(f"the metric {min(unknown)} is not described")

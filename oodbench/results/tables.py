@@ -147,6 +147,7 @@ class RankingTable:
             f"Lower is better for {', '.join(lower)}.": bool(lower),
             "95% CI: sampling of the test data.": True,
             "±: standard deviation over seeds.": any(s.auroc.over_seeds is not None for s in self.ranked),
+            "Each seed has data sets of its own.": any(row.entry.folds for row in self.ranked),
             "≈: cannot be told from the leader, given test data and seeds.": sum(row.level for row in self.ranked) > 1,
             "Ranks: under other ways of averaging the sets.": "Ranks" in headers,
             "FS: full spectrum, with the shifted sets counted as ID.": "FS AUROC" in headers,

@@ -61,6 +61,7 @@ def _entry_file(results: Results, runs: list[Entry]) -> EntryFile:
             for name, info in results.metrics.items()
             if name in summary.values and name not in STANDARD
         },
+        folds=summary.folds,
         overlaps=[overlap.note for overlap in results.overlaps],
     )
 

@@ -129,6 +129,7 @@ def _entry(entry: EntryFile, keys: dict[tuple[str, MetricInfo], str]) -> Json:
     }
     return _row(entry) | {
         "seeds": ",".join(map(str, entry.seeds)),
+        "folds": entry.folds,
         "student": round(float(student_factor(runs - 1)), 6) if runs > 1 else 0,
         "command": printable(entry.command),
         "facts": [[label, printable(fact)] for label, fact in facts.items() if fact],

@@ -25,7 +25,7 @@ SIDE = 112
 
 
 def write_report(results: Results, folder: Path, sets: Mapping[str, Samples]) -> Path:
-    """Write report.html. The pictures come from `sets`."""
+    """Write report.html. The pictures come from `sets`, which are those of the first seed."""
     pages = []
     if files := entry_files(results):
         files.sort(key=lambda file: -file.summary().values["auroc"].mean())
@@ -67,7 +67,7 @@ class _Gallery:
         }
 
     def _sample(self, entry: Entry, key: str, index: int) -> Json:
-        info, picture = self.results.sets[key], f"{key}/{index}"
+        info, picture = self.results.sets[key].at(entry.seed), f"{key}/{index}"
         if picture not in self.pictures and len(self.pictures) < PICTURES:
             image = _picture(self.sets[key], index) if key in self.sets else None
             self.pictures[picture] = None if image is None else _address(image)

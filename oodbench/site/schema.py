@@ -76,6 +76,7 @@ class EntryFile(Record):
     # Version 1 had none of these.
     metrics: dict[Annotated[str, Field(pattern=NAME)], FurtherMetric] = {}
     overlaps: list[str] = []
+    folds: bool = False  # whether the seeds also chose the data
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
@@ -103,7 +104,9 @@ class EntryFile(Record):
         """Its AUROCs, ready to be ranked."""
         values = {"auroc": np.array([ood.metrics["auroc"] for ood in self.ood])}
         deviations = {"auroc": stack([ood.replicates["auroc"] for ood in self.ood])}
-        return EntrySummary(self.model, self.postprocessor, self.seeds, self.id_accuracy, values, deviations)
+        return EntrySummary(
+            self.model, self.postprocessor, self.seeds, self.id_accuracy, values, deviations, folds=self.folds
+        )
 
 
 class PublishedSet(Record):

@@ -10,9 +10,10 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from oodbench.contract.metric import Metric
 from oodbench.contract.parameters import Parameters
-from oodbench.contract.plugins import Model, Postprocessor
+from oodbench.contract.plugins import Dataset, Model, Postprocessor
 from oodbench.errors import BrokenPlugin
 from oodbench.spec.registry import Registry
+from oodbench.spec.seeding import BY_SEED, SEED
 from oodbench.spec.spec import SpecFile, grid_of
 from oodbench.spec.validation import NAMED_BY, Percent, annotations_of, is_scalar, record_of
 
@@ -50,6 +51,8 @@ def schema_text(registry: Registry) -> str:
 def _definitions(registry: Registry) -> Iterator[tuple[str, Schema]]:
     lists = {"models": dict[str, Model], "postprocessors": METHODS, "metrics": list[Metric] | str}
     yield "spec", _parameters(SpecFile, lists)
+    choices = {"type": "object", "required": [BY_SEED], "maxProperties": 1}
+    yield "seeded", {"anyOf": [{"enum": [SEED, {"seed": None}]}, choices]}
     for kind, word in NAMED_BY.values():
         links = {}
         for name in sorted(registry.names(kind)):
@@ -64,7 +67,7 @@ def _definitions(registry: Registry) -> Iterator[tuple[str, Schema]]:
             own = {name: {"anyOf": [{"type": "null"}, link, {"required": [word]}]} for name, link in links.items()}
             other = {"anyOf": [{"type": "null"}, entry]}
             entry = {"type": "object", "maxProperties": 1, "properties": own, "additionalProperties": other}
-        yield kind, {"anyOf": [named, entry if word == "use" else entry | {"required": [word]}]}
+        yield kind, {"anyOf": [named, entry] if word == "use" else [named, entry | {"required": [word]}, choices]}
 
 
 def _parameters(plugin: type[Parameters], more: dict[str, Any]) -> Schema:
@@ -74,4 +77,6 @@ def _parameters(plugin: type[Parameters], more: dict[str, Any]) -> Schema:
     schema = TypeAdapter(record_of(plugin, hints | more)).json_schema(schema_generator=Generator)
     for name in (name for name in hints if isinstance(getattr(plugin, name, None), bool | int | float | str)):
         schema["properties"][name]["default"] = getattr(plugin, name)
+    for name, own in schema["properties"].items() if issubclass(plugin, Dataset | Model) else ():
+        schema["properties"][name] = {"anyOf": [own, {"link": "seeded"}]}
     return schema | {"description": (plugin.__doc__ or "").strip().partition("\n")[0]}

@@ -23,11 +23,15 @@ from oodbench.spec.metrics import MetricSpec, read_metrics
 from oodbench.spec.overrides import override
 from oodbench.spec.published import FigureReader, Published
 from oodbench.spec.registry import Registry
-from oodbench.spec.validation import SEED, Percent, SpecReader, annotations_of, is_scalar
+from oodbench.spec.seeding import readings
+from oodbench.spec.validation import Percent, SpecReader, annotations_of, is_scalar
 
 MAX_GRID = 10_000
 MAX_SEEDS = 1_000
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
+Seeds = Seed | Annotated[list[Seed], Field(min_length=1, max_length=MAX_SEEDS)]
+# The keys of a spec that hold no data set.
+NOT_DATA = ("name", "description", "models", "postprocessors", "metrics", "published", "seeds")
 
 
 class IdSets(Parameters):
@@ -51,7 +55,7 @@ class SpecFile(Parameters):
     postprocessors: Any = None
     metrics: Any = None
     published: Published | None = None
-    seeds: Seed | Annotated[list[Seed], Field(min_length=1, max_length=MAX_SEEDS)] = 0
+    seeds: Seeds = 0
 
 
 @dataclass(frozen=True)
@@ -93,7 +97,7 @@ class MethodSpec:
 @dataclass(frozen=True)
 class ModelSpec:
     name: str
-    by_seed: Mapping[int, Model]  # one entry unless a path holds {seed}; none if its plugin is `broken`
+    by_seed: Mapping[int, Model]  # one entry unless it follows the seed; none if its plugin is `broken`
     methods: Sequence[MethodSpec]
     raw: Any
     expected_accuracy: float | None = None
@@ -117,10 +121,16 @@ class Spec:
     exporting: bool = False  # only `id.calibration` and `id.test` are scored then
     metrics: Mapping[str, MetricSpec] = field(default_factory=dict)
     published: Sequence[PublishedFigure] = ()
+    # The sets under each seed, if they follow it and there are several. `sets` is then the first seed's.
+    folds: Mapping[int, Mapping[str, SetSpec]] = field(default_factory=dict)
+
+    def at(self, seed: int) -> "Spec":
+        """The spec narrowed to one of its seeds."""
+        return replace(self, seeds=[seed], sets=self.folds.get(seed, self.sets), folds={})
 
     def plugins(self) -> list[Parameters]:
         """Every plugin in it, however deep."""
-        roots: list[Any] = [entry.dataset for entry in self.sets.values()]
+        roots: list[Any] = [entry.dataset for sets in (self.sets, *self.folds.values()) for entry in sets.values()]
         roots += [entry.metric for entry in self.metrics.values()]
         for model in self.models:
             roots += [*model.by_seed.values(), *(method.method for method in model.methods)]
@@ -146,19 +156,29 @@ def load_spec(
     reader = SpecReader(document, registry, folder, data_root_at(data_root))
     raw = reader.mapping(document.data, (), example="one with the keys id, ood, models and postprocessors")
     _refuse_unnamed(document, raw)
-    tuning = dict(raw["tuning"]) if isinstance(raw.get("tuning"), dict) else {}
-    drop_shared = reader.read(bool, tuning.pop("drop_shared", False), ("tuning", "drop_shared"))
-    file: SpecFile = reader.instance(SpecFile, raw | ({"tuning": tuning} if tuning else {}), ())
-    seeds = file.seeds if isinstance(file.seeds, list) else [file.seeds]
+    seeds = reader.read(Seeds, raw.get("seeds", 0), ("seeds",))
+    seeds = seeds if isinstance(seeds, list) else [seeds]
     if len(set(seeds)) < len(seeds):
         raise document.error(("seeds",), "must list different numbers.")
-    sets = _sets(document, file, drop_shared)
+    data = {key: value for key, value in raw.items() if key not in NOT_DATA}
+    read = {seed: _file(reader, raw | own) for seed, own in readings(document, data, (), seeds).items()}
+    file, sets = read[seeds[0]]
+    folds = {seed: own for seed, (_, own) in read.items() if len(read) > 1}
+    for key in (key for own in folds.values() for key in own.keys() ^ sets.keys()):
+        raise document.error((), f"{key} is there under some seeds only. Every seed needs sets of the same names.")
     models = _models(reader, raw, seeds, tunable="tuning" in sets)
     metrics = read_metrics(reader, raw.get("metrics"))
     published = _published(reader, file, models, metrics)
     models = _restrict(reader, models, only) if only else models
     spec = Spec(file.name or stem, sets, models, seeds, reader.data_root, folder, raw, registry, called)
-    return replace(spec, metrics=metrics, published=published)
+    return replace(spec, metrics=metrics, published=published, folds=folds)
+
+
+def _file(reader: SpecReader, raw: dict[str, Any]) -> tuple[SpecFile, dict[str, SetSpec]]:
+    tuning = dict(raw["tuning"]) if isinstance(raw.get("tuning"), dict) else {}
+    drop_shared = reader.read(bool, tuning.pop("drop_shared", False), ("tuning", "drop_shared"))
+    file: SpecFile = reader.instance(SpecFile, raw | ({"tuning": tuning} if tuning else {}), ())
+    return file, _sets(replace(reader.document, data=raw), file, drop_shared)
 
 
 def _published(
@@ -212,9 +232,9 @@ def _models(reader: SpecReader, raw: dict[str, Any], seeds: list[int], tunable: 
             raise reader.document.error((), "the spec needs `postprocessors`: a list of names, or the word all.")
         expected = reader.read(Percent | None, entry.pop("expected_accuracy", None), (*place, "expected_accuracy"))
         given = entry["model"] if isinstance(entry.get("model"), Model) else entry
-        distinct = seeds[: None if any(isinstance(value, str) and SEED in value for value in nested(entry)) else 1]
+        entries = readings(reader.document, given, place, seeds)
         try:
-            by_seed = {seed: replace(reader, seed=seed).plugin(Model, given, place) for seed in distinct}
+            by_seed = {seed: reader.plugin(Model, own, place) for seed, own in entries.items()}
             models.append(ModelSpec(name, by_seed, methods, given, expected))
         except BrokenPlugin as error:
             models.append(ModelSpec(name, {}, methods, given, broken=str(error)))

@@ -6,7 +6,9 @@ import re
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 from inspect import get_annotations
+from operator import getitem
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, NotRequired, Union, get_args, get_origin, get_type_hints
@@ -21,8 +23,9 @@ from oodbench.contract.plugins import Architecture, Dataset, Model, Postprocesso
 from oodbench.errors import FAILURES, BrokenPlugin, UserError, explain, suggest
 from oodbench.spec.document import Document, Place
 from oodbench.spec.registry import Registry, is_torch_module
+from oodbench.spec.seeding import SeedNumber
 
-SEED, DATA_ROOT = "{seed}", "{data_root}"
+DATA_ROOT = "{data_root}"
 # The kind of each base class in the registry, and the key that names one in a spec.
 NAMED_BY = {
     Dataset: ("datasets", "dataset"),
@@ -66,7 +69,6 @@ class SpecReader:
     registry: Registry
     folder: Path  # where relative paths start
     data_root: Path
-    seed: int | None = None
 
     def read(self, annotation: Any, raw: Any, place: Place) -> Any:
         """What stands at a place, as a value of a type."""
@@ -81,6 +83,8 @@ class SpecReader:
         else:
             return self._completed(value, raw, place)
         for fault, path in faults:
+            if isinstance(given := reduce(getitem, path, raw), SeedNumber):
+                return self.read(annotation, _with(raw, path, str(given)), place)
             typed = self.document.texts.get((*place, *path))  # `path: 1.10` is text, as it was typed
             if fault["type"] in ("string_type", "path_type") and typed and isinstance(fault["input"], int | float):
                 return self.read(annotation, _with(raw, path, typed), place)
@@ -172,7 +176,7 @@ class SpecReader:
 
     def _located(self, typed: Path) -> Path:
         text = str(typed).replace("\\", "/").replace(DATA_ROOT, str(self.data_root))
-        path = self.folder / os.path.expanduser(text if self.seed is None else text.replace(SEED, str(self.seed)))
+        path = self.folder / os.path.expanduser(text)
         # After a link, `..` leads to what is beside its target. If nothing is there, what is beside the link is meant.
         beside = Path(os.path.normpath(path))
         if beside != path and not path.exists():

@@ -47,6 +47,7 @@ def test_a_killed_job_costs_only_its_own_shard(tmp_path, monkeypatch, work, caps
     monkeypatch.setattr(submitit.AutoExecutor, "map_array", doomed)
     shared = world.run(spec, workers=2)
     assert "1 of 2 jobs ended early" in capsys.readouterr().err
+    assert "1 of 2 jobs ended early" in shared.warnings[-1]
     assert work() == {"forward": 105}
     world.assert_same_scores(shared, world.run(spec, cache_dir=tmp_path / "other"))
 

@@ -1,4 +1,5 @@
 import json
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -62,3 +63,14 @@ def test_a_few_duplicates_are_shown_on_the_leaderboard(tmp_path, cli):
 )
 def test_what_counts_as_a_leak(roles, shared, smaller, leak):
     assert is_leak(roles, shared, smaller) == leak
+
+
+def test_what_a_method_warns_of_is_printed_and_kept(tmp_path, capsys):
+    class Wary(oodbench.Postprocessor):
+        def score(self, batch):
+            warnings.warn("the bank is small", stacklevel=1)
+            return batch.features[:, 1]
+
+    results = oodbench.run(world.features(tmp_path) | {"postprocessors": [Wary()]})
+    assert "net/wary: the bank is small" in results.warnings
+    assert capsys.readouterr().err.count("the bank is small") == 1

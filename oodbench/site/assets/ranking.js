@@ -109,6 +109,7 @@ function rankingNotes({ page, rows, metric, chosen }) {
     [lower.length, `Lower is better for ${lower.join(", ")}.`],
     [rows[0].mean.deviations, "Small figures and whiskers: the 95% interval for the sampling of test data."],
     [rows.some((row) => row.mean.overSeeds != null), "±: standard deviation over seeds."],
+    [rows[0].entry.folds, "Each seed has data sets of its own."],
     [rows[0].level, "≈: cannot be told from the leader by a paired test that allows for the seeds and the number of entries."],
     [rows[0].mean.deviations && !rows[0].level && rows.length > 1, "The leader is clearly ahead of every other entry."],
     [perSet && chosen.length > 1, `Ranks: the range under equal weight per ${weightings(page).join(", per ")}, or with a group left out.`],

@@ -82,7 +82,7 @@ function meanOf(page, entry, metric, weights) {
 function errorOfGap(first, second) {
   const size = Math.min(first.mean.size, second.mean.size);
   const seedError = (entry, runs) => (runs.length > 1 ? (entry.student * deviation(runs)) / runs.length ** 0.5 : 0);
-  const paired = first.entry.model.text === second.entry.model.text && first.entry.seeds === second.entry.seeds;
+  const paired = first.entry.seeds === second.entry.seeds && (first.entry.model.text === second.entry.model.text || first.entry.folds);
   const seeds = paired
     ? [seedError(first.entry, less(first.mean.runs, second.mean.runs))]
     : [first, second].map((row) => seedError(row.entry, row.mean.runs));
