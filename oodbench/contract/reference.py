@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeVar
 from weakref import WeakValueDictionary
@@ -67,6 +67,8 @@ class Reference:
     _head: Callable[[], Head] | None = None
     seed: int = 0  # the run's seed for a method that declares `random`, else 0
     classes: tuple[str, ...] = ()  # the ID class names; `labels` are positions here
+    shapes: Mapping[str, tuple[int, ...]] = field(default_factory=dict)  # of one row of each of the model's outputs
+    _on_val: Callable[[], None] = lambda: None  # tells tuning that a method has asked for `val`
     _statistics: Statistics = field(default_factory=Statistics)
     _banks: WeakValueDictionary[Hashable, Bank] = field(default_factory=WeakValueDictionary)
 
@@ -88,6 +90,7 @@ class Reference:
     def val(self) -> Outputs:
         if self._val is None:
             raise Skip(lack("val"))
+        self._on_val()
         return self._val
 
     @property

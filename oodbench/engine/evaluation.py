@@ -29,16 +29,17 @@ class Evaluation:
 
     def __init__(self, outputs: ModelOutputs, spec: MethodSpec, entry: Entry) -> None:
         self.outputs, self.spec, self.entry, self.plan = outputs, spec, entry, outputs.plan
-        self.method = outputs.applicable(spec)  # unfitted; after `tune`, with the values finally used
+        self.method = outputs.applicable(spec)  # unfitted; after `tune`, with the tuned values
         self.fitted: Postprocessor | None = None
         self.seed = entry.seed if self.method.random else 0
         self._dependencies: Dependencies = {}
         self._seconds: dict[str, float] = {}  # by step, as first computed, without the model's own pass
         self._keys: dict[str, str] = {}
+        self._caveat = ""  # about tuning; it becomes a warning once there are scores
 
     def tune(self) -> None:
         """The first point with the highest AUROC wins. If none of a method's own grid is possible, its defaults do."""
-        if not (grid := self.spec.points(self.plan.tunable)):
+        if not (grid := tuning.grid(self.outputs, self.spec, self.seed)):
             return
         key = self._keys_on(["tuning"], grid)["tuning"]
         aurocs = self._read(key) or [None] * len(grid)
@@ -54,10 +55,18 @@ class Evaluation:
             self._write(key, [point.get("auroc") for point in points])
         self.entry.sweep = as_json(points, self.plan.spec)
         if possible := [point for point in points if "auroc" in point]:
-            self.method = self.method.fresh(**max(possible, key=lambda point: point["auroc"])["params"])
+            best = max(possible, key=lambda point: point["auroc"])
+            self.method = self.method.fresh(**best["params"])
             self.entry.params = as_json(self.method.params, self.plan.spec)
+            if best["auroc"] < 50:
+                self._caveat = (
+                    f"even its best point is below chance on id.val against tuning (AUROC {best['auroc']:.1f}), "
+                    "so the tuned values mean little. Fix them in the spec, or tune on other OOD data."
+                )
         elif self.spec.grid:
             raise Skip(f"no point of its grid is possible: {points[0]['reason']}")
+        else:
+            self._caveat = f"its defaults apply, since no point of its grid is possible: {points[0]['reason']}."
 
     def unscored(self) -> list[str]:
         """The sets whose scores the cache lacks. It takes the others from there."""
@@ -89,10 +98,16 @@ class Evaluation:
             self.entry.status, self.entry.reason, self.entry.failures[key] = "failed", reason, reason
             return
         tensors = [None if values is None else torch.from_numpy(values) for values in found]
-        self._write(self._keys[key], tensors)
-        self._keep(key, *tensors)
+        # A parameter left at None, here or in an inner method, may have got its value from `fit`.
+        unset = [name for name, value in self.method.params.items() if isinstance(value, Postprocessor | None)]
+        chosen = as_json({name: getattr(method, name) for name in unset}, self.plan.spec)
+        self._write(self._keys[key], [chosen, *tensors])
+        self._keep(key, chosen, *tensors)
 
-    def _keep(self, key: str, samples: Any, instances: Any) -> None:
+    def _keep(self, key: str, chosen: dict[str, Any], samples: Any, instances: Any) -> None:
+        self.entry.params = self.entry.params | chosen
+        if self._caveat and (warning := f"{self.entry.name}: {self._caveat}") not in self.plan.warnings:
+            self.plan.warnings.append(warning)
         self.entry.scores[key] = samples.numpy()
         if instances is not None:
             self.entry.instance_scores[key] = instances.numpy()

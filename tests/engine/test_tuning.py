@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+import oodbench
 from oodbench import UserError
 from tests import world
 
@@ -82,3 +83,74 @@ def test_other_overlaps_are_reported_with_counts(spec, tmp_path):
     warnings = " ".join(world.run(spec).warnings)
     assert "id.train and id.test share 3 identical" in warnings
     assert "ood.far.noise and ood.far.dark share 2 identical" in warnings
+
+
+PLUGINS = """
+import numpy as np
+import torch
+from oodbench import Dataset, Postprocessor, Samples, hookimpl
+
+class Memorising(Postprocessor):
+    grid = {"by_heart": [True, False]}
+    by_heart: bool = True
+
+    def fit(self, data):
+        self.known = data.derive(features=lambda batch: batch.features.double()).val.load("features")
+
+    def score(self, batch):
+        if self.by_heart:
+            return torch.isin(batch.features[:, 0].double(), self.known[:, 0]).double()
+        return batch.features[:, 1] + len(self.known)
+
+class Patients(Dataset):
+    count: int
+
+    def load(self, root):
+        values, units = np.random.default_rng(5).normal(size=(30, 4)) + [0, 3, 0, 0], np.arange(30) % self.count
+        values[:, 0] = units  # a patient's samples are alike
+        return Samples.from_outputs({"features": values}, np.arange(30) % 3, units=units)
+
+@hookimpl
+def oodbench_postprocessors():
+    return {"memorising": Memorising}
+
+@hookimpl
+def oodbench_datasets():
+    return {"patients": Patients}
+"""
+
+
+@pytest.fixture
+def memorising(spec, tmp_path):
+    def run(patients=None):
+        (plugin := tmp_path / "memorising.py").write_text(PLUGINS)
+        spec["id"] |= {"val": {"dataset": "patients", "count": patients}} if patients else {}
+        return oodbench.run(spec | {"postprocessors": ["memorising"]}, plugins=[plugin])
+
+    return run
+
+
+@pytest.mark.parametrize("patients", [None, 5])
+def test_a_method_is_not_judged_on_the_samples_or_patients_that_it_was_fitted_on(memorising, patients, tmp_path):
+    [entry] = memorising(patients).entries
+    assert entry.sweep[0] == {"params": {"by_heart": True}, "auroc": 50}
+    assert entry.params == {"by_heart": False}
+    # The winner is fitted on all 30.
+    assert entry.scores["id.test"] == pytest.approx(np.load(tmp_path / "test.npz")["features"][:, 1] + 30)
+
+
+def test_one_patient_cannot_serve_both_to_fit_and_to_judge(memorising):
+    results = memorising(patients=1)
+    assert results.entries[0].params == {"by_heart": True}
+    assert any("its defaults apply" in warning and "one sample or patient" in warning for warning in results.warnings)
+
+
+def test_a_method_that_does_not_read_id_val_is_judged_on_all_of_it(spec, tmp_path):
+    ours, theirs = (np.load(tmp_path / f"{name}.npz")["features"][:, 2] for name in ("val", "tuning"))
+    assert world.run(spec).entries[0].sweep[2]["auroc"] == pytest.approx(100 * (ours[:, None] > theirs).mean())
+
+
+def test_a_best_point_below_chance_is_named_in_the_results(spec):
+    spec["postprocessors"] = [{"toy-column": {"index": 1, "sign": [-1, -2]}}]
+    for _ in ("cold", "warm"):
+        assert sum("best point is below chance" in warning for warning in world.run(spec).warnings) == 1

@@ -8,6 +8,7 @@ from pydantic import Field
 from torch import Tensor
 
 from oodbench import Batch, Network, Outputs, Probe, Reference, Skip, Split
+from oodbench_plugins.postprocessors.offset import logit_offset
 from oodbench_plugins.postprocessors.percentiles import Percentile
 from oodbench_plugins.postprocessors.probing import gradient, largest, require
 from oodbench_plugins.postprocessors.scaling import flatness, gain, sharpened
@@ -60,8 +61,15 @@ class AdaScaleA(Shaping):
 class AdaScaleL(AdaScaleA):
     """`lts` at the percentile of `adascale-a`."""
 
+    offset: float | None = None  # added to all logits
+
+    def prepare(self, data: Reference) -> None:
+        super().prepare(data)
+        if self.offset is None:
+            self.offset = logit_offset(data, data.split(self.fit_on))
+
     def shape(self, batch: Batch) -> Batch:
-        return sharpened(batch, self.flatness(batch))
+        return sharpened(batch, self.flatness(batch), self.offset or 0)
 
 
 class Nudge(Probe):

@@ -16,6 +16,7 @@ class ReAct(Shaping):
 
     def prepare(self, data: Reference) -> None:
         self.ceiling = activation_percentile(data, data.split(self.fit_on), self.percentile)
+        _refuse_constant(data, self.fit_on, self.ceiling)
 
     def shape(self, batch: Batch) -> Batch:
         return self.with_features(batch, batch.features.clamp(max=self.ceiling))
@@ -37,6 +38,12 @@ class VRA(Shaping):
         self.floor, self.ceiling = (
             activation_percentile(data, data.split(self.fit_on), percentile) for percentile in (self.low, self.high)
         )
+        _refuse_constant(data, self.fit_on, self.ceiling)
 
     def shape(self, batch: Batch) -> Batch:
         return self.with_features(batch, batch.features.clamp(self.floor, self.ceiling))
+
+
+def _refuse_constant(data: Reference, split: Split, ceiling: float) -> None:
+    if ceiling == 0 == activation_percentile(data, data.split(split), 0):
+        raise Skip("needs a higher percentile: so many activations are 0 that clipping there leaves none")

@@ -77,11 +77,14 @@ class Dropping(Watching):
     def __init__(self, batch: Batch) -> None:
         self.batch = batch
         self.generators = [np.random.default_rng(list(digest.tobytes())) for digest in batch.digests.cpu().numpy()]
+        self.reads_tokens = "inputs" in batch and not batch.inputs.is_floating_point()
 
     def drop(self, values: Tensor, rate: float, whole_channels: bool) -> Tensor:
         shape = (values.shape[1], *[1] * (values.ndim - 2)) if whole_channels else values.shape[1:]
         counts = _rows_per_sample(self.batch, len(values))
-        draws = [rng.random((count, *shape), np.float32) for rng, count in zip(self.generators, counts, strict=True)]
+        # Padding takes more draws, so for tokens each call has a stream of its own.
+        generators = [rng.spawn(1)[0] for rng in self.generators] if self.reads_tokens else self.generators
+        draws = [rng.random((count, *shape), np.float32) for rng, count in zip(generators, counts, strict=True)]
         return values * torch.from_numpy(np.concatenate(draws) >= rate).to(values.device) / (1 - rate)
 
 

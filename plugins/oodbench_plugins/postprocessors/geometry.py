@@ -9,6 +9,8 @@ from torch import Tensor
 from oodbench import Batch, Postprocessor, Reference, product
 
 SHORTEST = 1e-12  # keeps the score finite for a feature that lies at the origin
+TABLED_CLASSES = 4096  # with more, a table of every pair of classes takes too much memory
+ROWS = 512
 
 
 class GradNorm(Postprocessor):
@@ -33,16 +35,16 @@ class FDBD(Postprocessor):
 
     def fit(self, data: Reference) -> None:
         self.centre = data.mean().float() * (self.origin == "mean")
-        weight = data.head.weight.double()
-        inner = product(weight, weight.T)
-        lengths = inner.diagonal()
-        squared = lengths + lengths[:, None] - 2 * inner
-        # A class has no boundary with itself, or with another that has the same weights.
-        self.inverse_gaps = squared.rsqrt().where(squared > SHORTEST * lengths.max(), 0).float()
+        weight = data.head.weight
+        if len(weight) <= TABLED_CLASSES:
+            self.inverse_gaps: Tensor | None = _inverse_gaps(weight, torch.arange(len(weight), device=weight.device))
+        else:
+            self.inverse_gaps, self.weight = None, weight
 
     def score(self, batch: Batch) -> Tensor:
-        top, predicted = batch.logits.max(1, keepdim=True)
-        boundaries = (top - batch.logits).mul_(self.inverse_gaps[predicted[:, 0]]).sum(1)
+        top, predicted = batch.logits.max(1)
+        gaps = _inverse_gaps(self.weight, predicted) if self.inverse_gaps is None else self.inverse_gaps[predicted]
+        boundaries = (top[:, None] - batch.logits).mul_(gaps).sum(1)
         return boundaries.double() / _distance(batch.features, self.centre)
 
 
@@ -64,6 +66,17 @@ class NCI(Postprocessor):
         top, predicted = batch.logits.max(1)
         alignment = (top - self.centre_logits[predicted]) / _distance(batch.features, self.centre)
         return alignment + self.alpha * batch.features.abs().sum(1)
+
+
+def _inverse_gaps(weight: Tensor, classes: Tensor) -> Tensor:
+    """1 / ‖w − w′‖ from each of some classes to every class."""
+    gaps, weight = weight.new_empty(len(classes), len(weight)), weight.double()
+    lengths = weight.norm(dim=1).square()
+    for rows, own in zip(gaps.split(ROWS), classes.split(ROWS), strict=True):
+        squared = lengths + lengths[own, None] - 2 * product(weight[own], weight.T)
+        # A class has no boundary with itself, or with another that has the same weights.
+        rows.copy_(squared.rsqrt().where(squared > SHORTEST * lengths.max(), 0))
+    return gaps
 
 
 def _distance(features: Tensor, point: Tensor) -> Tensor:

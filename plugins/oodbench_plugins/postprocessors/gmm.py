@@ -12,8 +12,6 @@ from oodbench_plugins.postprocessors.softmax import energy
 from oodbench_plugins.postprocessors.spectrum import Dimension, Named, principal_axes, subspace_size
 from oodbench_plugins.postprocessors.whitening import squared_distances
 
-SAMPLES_PER_COMPONENT = 20
-
 
 class GMM(Postprocessor):
     """The log-density, up to a constant, of a mixture with one covariance, fitted to PCA-reduced features."""
@@ -22,7 +20,7 @@ class GMM(Postprocessor):
     random = True
 
     dim: Dimension | None = None  # by default 50
-    components: Annotated[int, Field(gt=0)] | None = None  # by default 50, or one for every 20 samples if fewer
+    components: Annotated[int, Field(gt=0)] | None = None  # by default 50, or fewer for few samples
     samples: Annotated[int, Field(gt=1)] = 50_000  # the most training samples to fit the mixture on
 
     def fit(self, data: Reference) -> None:
@@ -30,13 +28,16 @@ class GMM(Postprocessor):
         axes, rank = data.shared(
             Named("axes of the covariance", lambda: principal_axes(moments.covariance)), data.train
         )
-        components = self.components or max(1, min(50, len(chosen) // SAMPLES_PER_COMPONENT))
-        if components >= len(chosen):
-            raise Skip(f"components = {components} is not below the {len(chosen):,} samples")
+        self.dim = subspace_size(self.dim, 50, rank)
+        self.components = self.components or _default_components(len(chosen), len(moments.classes))
+        if self.components >= len(chosen):
+            raise Skip(f"components = {self.components} is not below the {len(chosen):,} samples")
         # At a fixed scale, the small ridge of the mixture means the same for any model.
-        reduce = axes[:, : subspace_size(self.dim, 50, rank)] / moments.covariance.trace().sqrt()
+        reduce = axes[:, : self.dim] / moments.covariance.trace().sqrt()
         reduced = torch.cat([product(batch.features - moments.mean, reduce) for batch in chosen])
-        mixture = GaussianMixture(components, covariance_type="tied", reg_covar=1e-9, random_state=data.seed % 2**32)
+        mixture = GaussianMixture(
+            self.components, covariance_type="tied", reg_covar=1e-9, random_state=data.seed % 2**32
+        )
         mixture.fit(reduced.cpu().numpy())
         weights, means, whiten = map(
             reduced.new_tensor, (mixture.weights_, mixture.means_, mixture.precisions_cholesky_)
@@ -46,3 +47,8 @@ class GMM(Postprocessor):
 
     def score(self, batch: Batch) -> Tensor:
         return energy(self.log_weights - squared_distances(batch.features, **self.gaussians) / 2)
+
+
+def _default_components(samples: int, classes: int) -> int:
+    """One for every 20 samples. One that spans several classes has its centre among outliers, so 4 do for a class."""
+    return max(1, min(50, max(samples // 20, min(classes, samples // 4))))

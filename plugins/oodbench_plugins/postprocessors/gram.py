@@ -9,7 +9,7 @@ from pydantic import Field
 from torch import Tensor
 
 from oodbench import Batch, Outputs, Postprocessor, Probe, Reference, Skip
-from oodbench_plugins.postprocessors.classes import class_count, likeliest, with_targets
+from oodbench_plugins.postprocessors.classes import class_count, likeliest, rows_of, with_targets
 from oodbench_plugins.postprocessors.layers import LayerSummary
 
 ROWS = 256  # a sample's row sums can number tens of thousands
@@ -35,7 +35,7 @@ class Gram(Postprocessor):
         shuffled = np.random.default_rng(0).permutation(len(chosen))
         held, kept = (chosen.take(np.sort(part)) for part in np.split(shuffled, [max(1, len(chosen) // 10)]))
         self.seen = kept.load("targets").bincount(minlength=class_count(kept)) > 0
-        self.ranges = {name: _ranges(kept, name, len(self.seen)) for name in RowSums.names(kept)}
+        self.ranges = {name: _ranges(kept, name, self.seen) for name in RowSums.names(kept)}
         usual = torch.cat([self._deviations(batch) for batch in held.batches(ROWS)]).mean(0)
         self.usual = usual.where(usual > 0, 1)
 
@@ -47,7 +47,8 @@ class Gram(Postprocessor):
         predicted = likeliest(batch.logits, self.seen)
         columns = []
         for name, (lows, highs) in self.ranges.items():
-            sums, low, high = batch[name], lows[predicted], highs[predicted]
+            rows = rows_of(predicted, self.seen, lows)
+            sums, low, high = batch[name], lows[rows], highs[rows]
             outside = (low - sums).relu() / (low.abs() + 1e-6) + (sums - high).relu() / (high.abs() + 1e-6)
             columns.append(outside.sum(1, dtype=torch.float64))
         return torch.stack(columns, dim=1)
@@ -74,12 +75,12 @@ class RowSums(LayerSummary):
         return torch.cat(roots, dim=1) * scale[:, 0].square()
 
 
-def _ranges(outputs: Outputs, name: str, classes: int) -> tuple[Tensor, Tensor]:
-    """The least and greatest value of an output in each class."""
-    example = outputs.batch([0])[name]
+def _ranges(outputs: Outputs, name: str, seen: Tensor) -> tuple[Tensor, Tensor]:
+    """The least and greatest value of an output in each class that was seen."""
+    example, classes = outputs.batch([0])[name], int(seen.sum())
     lows, highs = (example.new_full((classes, example.shape[1]), start) for start in (torch.inf, -torch.inf))
     for batch in outputs.batches(ROWS):
-        rows = batch.targets[:, None].expand_as(batch[name])
+        rows = rows_of(batch.targets, seen, lows)[:, None].expand_as(batch[name])
         lows.scatter_reduce_(0, rows, batch[name], "amin")
         highs.scatter_reduce_(0, rows, batch[name], "amax")
     return lows, highs

@@ -156,6 +156,15 @@ class Instances(InstanceDetector):
     def methods(self) -> tuple[Postprocessor, Postprocessor | None]:
         return self.score_with or MDS(), self.texture_with
 
+    def fit(self, data: Reference) -> None:
+        super().fit(data)
+        # For the results: the values that the methods chose, where all layers agree.
+        first, *others = (scorer for name, scorer in self.scorers.items() if name != TEXTURE)
+        if self.score_with and all(other.params == first.params for other in others):
+            self.score_with = first.fresh()
+        if TEXTURE in self.scorers:
+            self.texture_with = self.scorers[TEXTURE].fresh()
+
 
 class InstanceKNN(InstanceDetector):
     """Each instance's distance to the training instances, in layout and in texture, aggregated over the bag."""

@@ -1,5 +1,6 @@
 """Scores of the logits alone, with nothing to fit."""
 
+from collections.abc import Mapping, Sequence
 from typing import Annotated
 
 import torch
@@ -7,8 +8,10 @@ from pydantic import Field
 from torch import Tensor
 from torch.nn.functional import logsigmoid, softplus
 
-from oodbench import Batch, Postprocessor
+from oodbench import Batch, Postprocessor, Reference
 from oodbench_plugins.postprocessors.softmax import energy, entropy, log_odds, split_top
+
+USUAL_TOP = 100
 
 
 class MSP(Postprocessor):
@@ -72,13 +75,21 @@ class GEN(Postprocessor):
     needs = ("logits",)
 
     gamma: Annotated[float, Field(gt=0)] = 0.1
-    top: Annotated[int, Field(gt=0)] = 100  # or all the classes, if they are fewer
+    top: Annotated[int, Field(gt=0)] | None = None  # by default 100, or all the classes if they are fewer
+
+    def grid_for(self, data: Reference) -> Mapping[str, Sequence[float]]:
+        classes = data.shapes["logits"][-1]
+        return {**self.grid, "top": sorted({min(top, classes) for top in self.grid["top"]})}
+
+    def fit(self, data: Reference) -> None:
+        if self.top is None and "logits" in data.shapes:
+            self.top = min(USUAL_TOP, data.shapes["logits"][-1])
 
     def score(self, batch: Batch) -> Tensor:
         lead, others = split_top(batch.logits)
         log_total = energy(others)
         odds = lead - log_total
-        runners_up = others.topk(min(self.top, others.shape[1]) - 1, sorted=False).values
+        runners_up = others.topk(min(self.top or USUAL_TOP, others.shape[1]) - 1, sorted=False).values
         log_p = runners_up + (logsigmoid(-odds) - log_total)[:, None]
         of_top, of_others = logsigmoid(odds) + logsigmoid(-odds), log_p + log_p.exp().neg_().log1p_()
         return -energy(self.gamma * torch.cat([of_top[:, None], of_others], dim=1))

@@ -6,7 +6,7 @@ from torch.linalg import vector_norm
 
 from oodbench import Batch, Postprocessor, Reference, product
 from oodbench_plugins.postprocessors.features import unit_features
-from oodbench_plugins.postprocessors.whitening import whitening
+from oodbench_plugins.postprocessors.whitening import Ridge, default_ridge, whitening, with_ridge
 
 
 class PNML(Postprocessor):
@@ -15,11 +15,16 @@ class PNML(Postprocessor):
     paper = "Bibas et al. 2021"
     needs = ("features", "head", "train")
 
+    ridge: Ridge | None = None
+
     def fit(self, data: Reference) -> None:
         self.bias = data.head.bias
         moments = data.derive(features=unit_features).moments()
         scatter = moments.count * moments.about(0)
-        self.whiten = whitening(scatter, scatter.diagonal().max()).float()
+        variances = scatter.diagonal()
+        if self.ridge is None:
+            self.ridge = default_ridge(scatter, variances.max(), moments.count, per_direction=2)
+        self.whiten = whitening(with_ridge(scatter, self.ridge * variances.mean()), variances.max()).float()
 
     def score(self, batch: Batch) -> Tensor:
         # Both maps are linear, so what they give for the unit feature follows from the feature itself.

@@ -5,12 +5,25 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from oodbench import Batch
+from oodbench import Batch, Reference
+from oodbench_plugins.postprocessors.offset import logit_offset
 from oodbench_plugins.postprocessors.percentiles import Percentile
 from oodbench_plugins.postprocessors.shaping import Shaping
 
 
-class ASH(Shaping):
+class SumShaping(Shaping):
+    """The base of methods that sum a feature's activations, in which negative ones would cancel the others."""
+
+    positive_only: bool | None = None  # whether negative activations count as 0 in the sums; by default they do
+
+    def prepare(self, data: Reference) -> None:
+        self.positive_only = self.positive_only is not False
+
+    def summed(self, batch: Batch) -> Tensor:
+        return batch.features.relu() if self.positive_only else batch.features
+
+
+class ASH(SumShaping):
     """Energy after pruning all but the largest activations, which are levelled (b), kept (p) or scaled (s)."""
 
     paper = "Djurisic et al. 2023"
@@ -20,14 +33,14 @@ class ASH(Shaping):
     variant: Literal["b", "p", "s"] = "b"
 
     def shape(self, batch: Batch) -> Batch:
-        features = batch.features
+        features = self.summed(batch)
         top, places = _above(features, self.percentile)
         kept = (features.sum(1, keepdim=True) / top.shape[1]).expand_as(top) if self.variant == "b" else top
         pruned = self.with_features(batch, torch.zeros_like(features).scatter_(1, places, kept))
         return self.amplified(pruned, gain(flatness(features, top))) if self.variant == "s" else pruned
 
 
-class SCALE(Shaping):
+class SCALE(SumShaping):
     """Energy after multiplying the feature by exp(r), r being its sum over the sum of its largest activations."""
 
     paper = "Xu et al. 2024"
@@ -36,8 +49,9 @@ class SCALE(Shaping):
     percentile: Percentile = 85
 
     def shape(self, batch: Batch) -> Batch:
-        top, _ = _above(batch.features, self.percentile)
-        return self.amplified(batch, gain(flatness(batch.features, top)))
+        features = self.summed(batch)
+        top, _ = _above(features, self.percentile)
+        return self.amplified(batch, gain(flatness(features, top)))
 
 
 class LTS(Shaping):
@@ -46,11 +60,16 @@ class LTS(Shaping):
     paper = "Djurisic et al. 2024"
 
     percentile: Percentile = 95
+    offset: float | None = None  # added to all logits
+
+    def prepare(self, data: Reference) -> None:
+        if self.offset is None and ("train" in data or "val" in data):
+            self.offset = logit_offset(data, data.train if "train" in data else data.val)
 
     def shape(self, batch: Batch) -> Batch:
         positive = batch.features.relu()
         top, _ = _above(positive, self.percentile)
-        return sharpened(batch, flatness(positive, top))
+        return sharpened(batch, flatness(positive, top), self.offset or 0)
 
 
 def flatness(features: Tensor, top: Tensor) -> Tensor:
@@ -64,8 +83,8 @@ def gain(r: Tensor) -> Tensor:
     return r.clamp(max=200).exp()
 
 
-def sharpened(batch: Batch, r: Tensor) -> Batch:
-    return batch.replace(logits=batch.logits * r.square().to(batch.logits.dtype)[:, None])
+def sharpened(batch: Batch, r: Tensor, offset: float) -> Batch:
+    return batch.replace(logits=(batch.logits + offset) * r.square().to(batch.logits.dtype)[:, None])
 
 
 def _above(features: Tensor, percentile: float) -> tuple[Tensor, Tensor]:

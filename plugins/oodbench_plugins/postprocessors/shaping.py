@@ -32,6 +32,8 @@ class Shaping(Postprocessor):
         self.prepare(data)
         self.scorer = EBO() if self.score_with is None else self.score_with.fresh()
         self.scorer.fit(data.derive(**{name: partial(self._shaped, name) for name in ("features", "logits")}))
+        if self.score_with is not None:
+            self.score_with = self.scorer.fresh()  # with the values that it chose, for the results
 
     def score(self, batch: Batch) -> Tensor:
         return self.scorer.score(self.shape(batch))

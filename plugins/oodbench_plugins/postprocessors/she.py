@@ -2,8 +2,8 @@
 
 from torch import Tensor
 
-from oodbench import Batch, Postprocessor, Reference
-from oodbench_plugins.postprocessors.classes import correct_means, likeliest
+from oodbench import Batch, Outputs, Postprocessor, Reference
+from oodbench_plugins.postprocessors.classes import class_count, class_means, correctly_classified, likeliest, rows_of
 
 
 class SHE(Postprocessor):
@@ -13,8 +13,14 @@ class SHE(Postprocessor):
     needs = ("features", "logits", "train", "targets")
 
     def fit(self, data: Reference) -> None:
-        patterns, self.seen = data.shared(correct_means, data.train, "features")
-        self.patterns = patterns.float()
+        correct = correctly_classified(data)
+        self.seen = correct.load("targets").bincount(minlength=class_count(correct)) > 0
+        self.patterns = data.shared(_patterns, correct)
 
     def score(self, batch: Batch) -> Tensor:
-        return (batch.features * self.patterns[likeliest(batch.logits, self.seen)]).sum(1)
+        rows = rows_of(likeliest(batch.logits, self.seen), self.seen, self.patterns)
+        return (batch.features * self.patterns[rows]).sum(1)
+
+
+def _patterns(outputs: Outputs) -> Tensor:
+    return class_means(outputs, outputs.load("targets"), lambda batch: batch.features)

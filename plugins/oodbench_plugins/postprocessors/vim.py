@@ -1,10 +1,13 @@
 """The part of a feature that lies outside the principal subspace of the ID features."""
 
+from collections.abc import Mapping, Sequence
+
 from scipy.linalg import lstsq
 from torch import Tensor
 
 from oodbench import Batch, Postprocessor, Reference, Split, product
 from oodbench_plugins.postprocessors.needs import waive
+from oodbench_plugins.postprocessors.sizes import PUBLISHED_SAMPLES
 from oodbench_plugins.postprocessors.softmax import energy
 from oodbench_plugins.postprocessors.spectrum import Dimension, Named, principal_axes, subspace_size
 
@@ -31,8 +34,11 @@ class Residual(Postprocessor):
             return origin, *principal_axes(data.moments(self.fit_on).about(origin))
 
         origin, axes, rank = data.shared(Named("axes about the head's origin", decompose), data.split(self.fit_on))
-        usual = 1000 if len(axes) >= 2048 else 512 if len(axes) >= 768 else len(axes) // 2
-        self.origin, self.outside = origin.float(), axes[:, subspace_size(self.dim, usual, rank) :].float()
+        self.dim = subspace_size(self.dim, self.usual_dim(len(axes), len(data.split(self.fit_on))), rank)
+        self.origin, self.outside = origin.float(), axes[:, self.dim :].float()
+
+    def usual_dim(self, width: int, samples: int) -> int:
+        return 1000 if width >= 2048 else 512 if width >= 768 else width // 2
 
     def residual(self, batch: Batch) -> Tensor:
         return product(batch.features.float() - self.origin, self.outside).square_().sum(1).double().sqrt()
@@ -45,6 +51,17 @@ class ViM(Residual):
     """Energy less a virtual logit: the residual, scaled to the mean size of the largest logit."""
 
     grid = {"dim": [256, 1000]}
+
+    def usual_dim(self, width: int, samples: int) -> int:
+        """With many axes for the samples, these lie nearer the subspace than new ones, and the scale is overrated."""
+        return min(super().usual_dim(width, samples), samples // 10)
+
+    def grid_for(self, data: Reference) -> Mapping[str, Sequence[int]]:
+        width, samples = data.shapes["features"][-1], len(data.split(self.fit_on))
+        if samples >= PUBLISHED_SAMPLES and min(self.grid["dim"]) <= 0.75 * width:
+            return self.grid
+        usual = self.usual_dim(width, samples)
+        return {"dim": sorted({max(1, round(usual * factor)) for factor in (0.25, 0.5, 1, 1.5)})}
 
     def fit(self, data: Reference) -> None:
         super().fit(data)

@@ -1,7 +1,10 @@
-"""Mahalanobis distances under a pseudo-inverse, without an eigendecomposition."""
+"""Mahalanobis distances under a pseudo-inverse or a ridge, without an eigendecomposition."""
+
+from typing import Annotated
 
 import numpy as np
 import torch
+from pydantic import Field
 from scipy.linalg import lapack
 from torch import Tensor
 
@@ -9,6 +12,23 @@ from oodbench import Skip, product
 
 # A direction with less than this share of the largest variance holds only the rounding of float32 features.
 NOISE = 1e-9
+
+Ridge = Annotated[float, Field(ge=0)]  # added to every variance, in units of their mean
+
+
+def default_ridge(covariance: Tensor, largest: Tensor, samples: int, per_direction: int) -> float:
+    """0, unless there are fewer samples than so many for each direction that varies.
+
+    The smallest variances are then far too small, and their inverses would rule the distance.
+    """
+    width = len(covariance)
+    if samples >= per_direction * width or samples >= per_direction * whitening(covariance, largest).shape[1]:
+        return 0.0
+    return float(f"{width / samples:.3g}")
+
+
+def with_ridge(covariance: Tensor, variance: Tensor) -> Tensor:
+    return covariance.diagonal_scatter(covariance.diagonal() + variance) if variance else covariance
 
 
 def whitening(covariance: Tensor, largest: Tensor) -> Tensor:

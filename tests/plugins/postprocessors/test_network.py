@@ -101,7 +101,8 @@ def test_adascale(variant, case):
         percentile = 60 + (1 - (usual <= instability).mean()) * 35
         r = h.sum() / h.sort().values[round(40 * percentile / 100) :].sum()
         expected.append((stage.linear(h * r.exp()) if variant == "a" else r**2 * stage.linear(h)).logsumexp(0))
-    assert_close(through(method(f"adascale-{variant}", low=60, high=95), network, batch, train), expected)
+    made = method(f"adascale-{variant}", low=60, high=95, **({"offset": 0} if variant == "l" else {}))
+    assert_close(through(made, network, batch, train), expected)
 
 
 def test_adascale_has_one_probe_for_both_variants_and_the_whole_grid():
@@ -201,6 +202,20 @@ class TestDropout:
         found = score(lambda maps: function(maps, 0.3, training=False))
         assert torch.equal(found, score(layer(0.3).eval()))
         assert (found - method("msp").score(Batch(logits=ConvNet().logits(QUERIES)))).abs().max() > 0.05
+
+    def test_padding_changes_no_mask_of_a_text(self):
+        class Words(Stage):
+            shapes = {"logits": (4,)}
+
+            def forward(self, batch):
+                vectors = (batch.inputs[..., None] * torch.arange(4.0)).sin()
+                return {"logits": nn.functional.dropout(vectors, training=False).sum(1)}
+
+        def score(tokens):
+            batch = Batch(inputs=torch.tensor([tokens]), digests=self.DIGESTS[:1])
+            return through(method("mc-dropout"), Network([Words()]), batch)
+
+        assert_close(score([3, 1, 2, 0, 0]), score([3, 1, 2]))
 
     def test_a_quick_form_that_lost_the_dropout_is_passed_over(self):
         assert torch.equal(self.score(ConvNet(dropout=0.5), quick=ConvNet()), self.score(ConvNet(dropout=0.5)))
