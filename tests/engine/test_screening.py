@@ -53,6 +53,6 @@ def test_broken_images_are_listed_together_and_can_be_left_out(tmp_path):
     spec["models"] = {"cnn": {"model": "small-cnn", "epochs": 1}}
     with pytest.raises(DataError, match=r"(?s)2 broken.*id\.train.*half\.jpg.*ood\.far\.o.*page\.png.*--skip-broken"):
         oodbench.run(spec)
-    assert [info.count for info in oodbench.run(spec, skip_broken=True).sets.values()] == [6, 6, 6]
-    with Request(spec, skip_broken=True).open() as context:
-        assert context.plan.partial == [f"{key} is without 1 broken file(s)" for key in ("id.train", "ood.far.o")]
+    results = oodbench.run(spec, skip_broken=True)
+    assert [info.count for info in results.sets.values()] == [6, 6, 6]
+    assert results.partial == [f"{key} is without 1 broken file(s)" for key in ("id.train", "ood.far.o")]

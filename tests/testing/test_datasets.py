@@ -19,6 +19,7 @@ PARAMETERS = {
     "imglist": {"path": "list.txt", "root": "dtd/images"},
     "arrays": {"path": "arrays.npz"},
     "features": {"path": "arrays.npz"},
+    "table": {"path": "table.csv"},
     "species": {"group": "fungi"},
     "openood": {"benchmark": "cifar10", "name": "test_tin"},
     "bags": {"of": "digits", "count": 10},
@@ -33,7 +34,9 @@ def root(tmp_path_factory):
     root = tmp_path_factory.mktemp("data")
     folders = ["iNaturalist/images", "SUN/images", "Places/images", "dtd/images/woven", "species/fungi/amanita"]
     folders += ["NINCO/NINCO_OOD_classes/donuts", "imagenet/val/n01440764", "val_256", "images_classic/tin"]
+    folders += ["tiny-imagenet-200/val/n01440764"]
     draw(root, *(f"{folder}/{name}.jpg" for folder in folders for name in "ab"))
+    write(root / "table.csv", "a,b,label\n0.5,2,cat\n1.5,1,dog\n")
     write(root / "list.txt", "woven/a.jpg 0\nwoven/b.jpg 1\n")
     write(root / "benchmark_imglist/cifar10/test_tin.txt", "tin/a.jpg -1\ntin/b.jpg -1\n")
     write(root / "places365_val.txt", "a.jpg 0\nb.jpg 1\n")

@@ -125,7 +125,7 @@ class SlideFile:
                 return self._rows(features, rows)
             first, last = rows.min(), rows.max()
             if len(rows) * SPARSE > last - first:
-                return self._rows(features, slice(first, last + 1)).take(rows - first, axis=0)
+                return np.asarray(self._rows(features, slice(first, last + 1))[rows - first], np.float32)
             rising, positions = np.unique(rows, return_inverse=True)
             return self._rows(features, rising)[positions]
 
