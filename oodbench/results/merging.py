@@ -101,11 +101,16 @@ def data_difference(first: Results, second: Results, free: Free = _none) -> str 
                 having, lacking = names if key in first.sets else reversed(names)
                 return f"{key} is in {having} but not in {lacking}"
         elif not free(info) and _content(first.sets[key]) != _content(second.sets[key]):
-            counts = first.sets[key].count, second.sets[key].count
-            if counts[0] != counts[1]:
-                return f"{key} has {counts[0]:,} samples in {names[0]} and {counts[1]:,} in {names[1]}"
-            return f"{key} holds other samples in {names[0]} than in {names[1]}"
+            return _difference(first.sets[key], second.sets[key], *names)
     return None
+
+
+def _difference(ours: SetInfo, theirs: SetInfo, first: str, second: str) -> str:
+    if ours.by_seed.keys() != theirs.by_seed.keys():
+        return f"{ours.key} follows the seeds {list(ours.by_seed)} in {first} and {list(theirs.by_seed)} in {second}"
+    if ours.count != theirs.count:
+        return f"{ours.key} has {ours.count:,} samples in {first} and {theirs.count:,} in {second}"
+    return f"{ours.key} holds other samples in {first} than in {second}"
 
 
 def _content(info: SetInfo) -> tuple[str, int, int]:

@@ -140,6 +140,7 @@ class PaperTable:
             "FPR95-in: OOD accepted when 95% of ID is kept.": "fpr95_in" in metrics,
             "FPR95-out: ID rejected when 95% of OOD is caught.": "fpr95_out" in metrics,
             f"±: standard deviation over {seeds} seeds.": bool(seeds),
+            "Each seed has data sets of its own.": any(entry.fold for entry in self.results.entries),
         }
         return " ".join(sentence for sentence, applies in sentences.items() if applies)
 

@@ -12,6 +12,12 @@ STYLE: dict[Any, Any] = {"text.parse_math": False, "pdf.fonttype": 42, "font.siz
 LINES = (("#0072b2", "-"), ("#d55e00", "--"), ("#009e73", ":"), ("#cc79a7", "-."), ("#e69f00", (0, (5, 4))))
 
 
+def line_style(place: int) -> tuple[str, Any]:
+    """A colour and a dash. When the colours come round again, they take other dashes."""
+    rounds, colour = divmod(place, len(LINES))
+    return LINES[colour][0], LINES[(colour + rounds) % len(LINES)][1]
+
+
 def legible(text: str) -> str:
     """A character that the font lacks is spelled out, as in `[U+732B]`, where it would be an empty box."""
     font = get_font(findfont(FontProperties()))

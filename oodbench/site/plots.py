@@ -14,7 +14,7 @@ from oodbench.results.results import ID_TEST, Entry, Results, SetInfo
 from oodbench.results.sweeps import Sweep
 from oodbench.results.text import digest, slug
 from oodbench.site.curves import BINS, histogram, score_range
-from oodbench.site.plot_style import LINES, STYLE, legible
+from oodbench.site.plot_style import LINES, STYLE, legible, line_style
 from oodbench.site.sweep_plots import sweep_figure, tuning_figures
 
 
@@ -46,6 +46,7 @@ def _save(figures: Iterable[tuple[str, Figure, list[str]]], folder: Path, format
     with mpl.rc_context(STYLE):
         for name, figure, marks in figures:
             if marks:
+                figure.draw_without_rendering()  # settles the layout
                 top = figure.get_tightbbox().y1 / figure.get_figheight()
                 figure.text(0.5, top + 0.01, "; ".join(dict.fromkeys(marks)), ha="center", va="bottom", weight="bold")
             folder.mkdir(parents=True, exist_ok=True)
@@ -111,7 +112,7 @@ def _roc(entries: dict[str, Entry], info: SetInfo) -> Figure:
         ids, oods = entry.scores[ID_TEST], entry.scores[info.key]
         ranks = np.unique(np.concatenate([ids, oods]), return_inverse=True)[1]  # roc_curve refuses infinities
         accepted, kept, _ = roc_curve(np.arange(len(ranks)) < len(ids), ranks)
-        colour, dash = LINES[place % len(LINES)]
+        colour, dash = line_style(place)
         lines += axes.plot(100 * accepted, 100 * kept, color=colour, linestyle=dash, linewidth=1.2)
     axes.plot([0, 100], [0, 100], color="grey", linewidth=0.5)
     axes.legend(lines, entries, loc="lower right", frameon=False)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from itertools import cycle, pairwise
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,9 @@ from oodbench.results.ranking import runs_of
 from oodbench.results.results import Entry, Results
 from oodbench.results.sweeps import Sweep
 from oodbench.results.text import digest, slug
-from oodbench.site.plot_style import LINES, legible
+from oodbench.site.plot_style import LINES, legible, line_style
 
-MARKERS = "os^vDPX"  # seven against five colours, so that 35 lines differ
+MARKERS = "os^vDPX"
 MOST_TICKS = 9
 
 
@@ -24,7 +24,8 @@ def sweep_figure(sweep: Sweep) -> Figure:
     figure = Figure((3.6, 2.8))
     axes, drawn = figure.subplots(), []
     places = _lay_out(axes, [value for line in sweep.lines.values() for value, _ in line])
-    for line, (colour, dash), marker in zip(sweep.lines.values(), cycle(LINES), cycle(MARKERS), strict=False):
+    for place, line in enumerate(sweep.lines.values()):
+        (colour, dash), marker = line_style(place), MARKERS[place % len(MARKERS)]
         points = [(places[as_text(value)], at.mean.value, at.mean.low, at.mean.high) for value, at in line]
         x, means, lows, highs = np.transpose(sorted(points))
         drawn += axes.plot(x, means, color=colour, linestyle=dash, marker=marker, markersize=4, linewidth=1.2)

@@ -128,3 +128,21 @@ def test_an_older_runs_leak_is_marked(cli, tmp_path, style):
     saved(tmp_path, 1, overlaps=[Overlap("id.train", "id.test", 40, "samples", leak=True)])
     saved(tmp_path, 2, model="vit")
     assert "Leak: id.train and id.test share 40" in cli("table", tmp_path, "--format", style).stdout
+
+
+def test_folds_gain_a_method_and_are_averaged(cli, tmp_path):
+    spec = world.images(tmp_path)
+    known = {"classes": {"by_seed": {0: [0, 1], 1: [1, 2], 2: [0, 2]}}}
+    spec |= {"id": {role: spec["id"][role] | known for role in ("train", "test")}, "seeds": [0, 1, 2]}
+    spec["models"] = {"frozen": {"model": "toy"}}
+    old, new = (world.run(spec | {"postprocessors": [name]}, out="results") for name in ("msp", "knn"))
+    found = records(cli("table", "results", "--format", "csv"))
+    for name, run in {"msp": old, "knn": new}.items():
+        by_seed = np.reshape([row["auroc"] for row in run.rows], (3, -1)).mean(axis=1)
+        shown = float(found[name]["auroc"]), float(found[name]["auroc_sd"])
+        assert shown == pytest.approx((by_seed.mean(), by_seed.std(ddof=1)))
+    assert "Each seed has data sets of its own." in cli("table", "results", "--format", "latex").stdout
+    assert cli("leaderboard", "plot", old.folder, new.folder).exit_code == 0
+    known["classes"]["by_seed"].pop(2)
+    fewer = world.run(spec | {"seeds": [0, 1], "postprocessors": ["msp"]}, out="other")
+    assert "follows the seeds [0, 1, 2]" in cli("table", old.folder, fewer.folder).stderr
