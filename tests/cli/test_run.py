@@ -151,7 +151,7 @@ def test_what_is_listed_from_source_is_what_the_classes_say(cli):
             assert {*read.parameters, *BASES[offer.kind].parameter_names()} == set(real.parameters)
             assert all(real.values[name] == value for name, value in read.values.items())
     listed = {item["name"]: item for item in json.loads(cli("list", "postprocessors", "--format", "json").stdout)}
-    assert listed["knn"]["params"]["k"] == 50
+    assert listed["react"]["params"]["percentile"] == 90
 
 
 def test_two_plugins_with_one_name_are_an_error_that_names_both(cli, write_spec, spec, tmp_path):
