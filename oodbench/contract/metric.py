@@ -97,3 +97,7 @@ class Metric(Parameters):
     def sample_size(self, data: Scored) -> int:
         """If it is not `per_set`: how many samples its precision rests on, such as those of a rare kind."""
         return len(data.id_scores)
+
+    def degrees_of_freedom(self, data: Scored) -> float:
+        """Of its variance, if that rests on a few scores, as at a threshold in a tail. Fewer widen the interval."""
+        return float("inf")

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from oodbench.contract.metric import Metric, Scored
 from oodbench.errors import FAILURES, Skip, explain
+from oodbench.metrics import Scores
 from oodbench.results.bootstrap import Halves, few_units_factor, pack
 from oodbench.results.results import ID_TEST, Entry
 
@@ -21,6 +22,7 @@ def measure_further(entry: Entry, metrics: Mapping[str, Metric], halves: Mapping
     values: dict[Place, list[float]] = defaultdict(list)  # on all samples, then on each half
     reasons: dict[Place, str] = {}
     units: dict[Place, int] = {}
+    widening: dict[Place, Scores] = {}
     for number, drawn in enumerate(_draws(entry, halves)):
         for key, data in drawn.items():
             for name, metric in metrics.items():
@@ -31,6 +33,7 @@ def measure_further(entry: Entry, metrics: Mapping[str, Metric], halves: Mapping
                     if number == 0:
                         own = halves[key].units if metric.per_set else max(1, int(metric.sample_size(data)))
                         units[place] = min(own, halves[ID_TEST].units)
+                        widening[place] = few_units_factor(units[place], 1 / max(metric.degrees_of_freedom(data), 1))
                 except Skip as reason:
                     if number == 0:
                         reasons[place] = str(reason)
@@ -46,7 +49,7 @@ def measure_further(entry: Entry, metrics: Mapping[str, Metric], halves: Mapping
                 continue
             entry.metrics[key][name], *replicates = values[place]
             moved = np.subtract(replicates, replicates[0])  # so that equal replicates give exactly zero
-            entry.replicates[key][name] = pack((moved - moved.mean()) * few_units_factor(units[place]))
+            entry.replicates[key][name] = pack((moved - moved.mean()) * widening[place])
             if not metric.per_set:
                 entry.units[name] = units[place]
 

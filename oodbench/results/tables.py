@@ -53,7 +53,8 @@ def _figure(value: float | None) -> str:
 
 
 def _bounds(mean: Mean) -> str:
-    return f"{mean.low:.1f}–{mean.high:.1f}"
+    digits = 2 if mean.high < 1 else 1
+    return f"{mean.low:.{digits}f}–{mean.high:.{digits}f}"
 
 
 def _with_seeds(mean: Mean) -> str:

@@ -150,7 +150,7 @@ def test_the_seed_stands_in_paths_numbers_and_names(tmp_path):
 def test_five_open_set_splits_of_mnist_run_from_the_shipped_spec(real_data, tmp_path):
     shutil.copytree(real_data / "mnist", tmp_path / "MNIST" / "raw")
     smaller = ["id.train.cap=1000", "id.val.cap=100", "id.test.cap=300", "ood.near.unknown-digits.cap=300"]
-    smaller += ["models.small-cnn.width=8"]
+    smaller += ["models.small-cnn.epochs=6", "models.small-cnn.preprocess={size: 14, resize: 14}"]
     results = oodbench.run("mnist-open-set", data_root=tmp_path, overrides=smaller, only="mls")
     known = [frozenset(results.labels(seed=seed)) for seed in range(5)]
     assert [len(digits) for digits in set(known)] == [6] * 5

@@ -61,6 +61,27 @@ def test_the_standard_figures_stay_and_a_plugin_meets_the_same_halves(spec):
         np.testing.assert_allclose(unpack(packed["again"]), unpack(packed["auroc"]), atol=1e-9)
 
 
+def test_a_metric_that_rests_on_few_samples_gets_a_wider_interval(spec):
+    class Median(Metric):
+        per_set = False
+
+        def compute(self, data):
+            return 50 + np.median(data.id_scores)
+
+    class Doubted(Median):
+        def degrees_of_freedom(self, data):
+            return 2
+
+    class Rare(Median):
+        def sample_size(self, data):
+            return 3
+
+    row = oodbench.run(spec | {"metrics": [Median(), Doubted(), Rare()]}).rows[0]
+    median, doubted, rare = (np.ptp(row[f"{name}_interval"]) for name in ("median", "doubted", "rare"))
+    assert doubted / median == pytest.approx(4.303 / 2.015, rel=0.02)  # Student's t for 2 and for 44
+    assert rare > doubted
+
+
 def test_results_keep_predictions_and_labels_and_the_metrics_follow_from_them(spec, tmp_path):
     results = Results.load(oodbench.run(spec | {"metrics": "all"}, out="out").folder)
     weight = np.load(tmp_path / "head.npz")["weight"]

@@ -7,9 +7,13 @@ from pathlib import Path
 import pytest
 
 from oodbench.errors import DataError
+from oodbench.metrics import MetricInfo
 from oodbench.results.measurement import measure
 from oodbench.results.results import Results
 from oodbench.results.tables import render
+from oodbench.site.board import read
+from oodbench.site.entries import entry_files
+from oodbench.site.schema import EntryFile
 from tests.made_up import contaminated_bags, hostile, pets
 
 STORED = Path(__file__).parents[1] / "stored" / "results-v1"
@@ -43,6 +47,25 @@ def test_the_first_format_still_opens_and_its_replicates_still_pair():
     stored = results.entries[0].replicates
     measure(results)
     assert results.entries[0].replicates == stored
+
+
+def test_the_second_format_opens_with_its_folds_and_without_its_plugin():
+    results = Results.load(STORED.with_name("results-v2"))
+    assert [row["kept"] for row in results.rows] == [80, 90]
+    assert results.metric("kept") == MetricInfo("Kept", 1, per_set=False)
+    assert results.sets["id.test"].at(1).arrays["ids"][0] == "1"
+    assert (results.predictions("method", seed=1) == results.labels(seed=1)).all()
+    assert (results.mark, results.measured(results.published[0])) == ("OVERLAP", 85)
+    rows = results.rows
+    measure(results)
+    assert results.rows == rows
+    assert read(STORED.with_name("entry-v2.json"), EntryFile) == entry_files(results)[0]
+
+
+def test_several_paths_are_merged(tmp_path):
+    pets("a").save(tmp_path / "a")
+    pets("b").save(tmp_path / "b")
+    assert {row["model"] for row in Results.load(tmp_path / "a", tmp_path / "b").rows} == {"a", "b"}
 
 
 def test_a_table_needs_no_scores_and_no_heavy_library(tmp_path):

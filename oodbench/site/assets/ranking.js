@@ -2,7 +2,7 @@
 
 const secondsOf = (entry) => sum(Object.values(entry.seconds));
 const duration = (seconds) => (seconds < 1 ? `${Math.ceil(seconds * 1000)} ms` : `${seconds.toFixed(1)} s`);
-const bounds = (mean) => (mean?.low == null ? null : `${figure(mean.low, 1)}–${figure(mean.high, 1)}`);
+const bounds = (mean) => (mean?.low == null ? null : [mean.low, mean.high].map((end) => figure(end, mean.high < 1 ? 2 : 1)).join("–"));
 const hasSeveralModels = (page) => (page.several ??= new Set(page.entries.map((entry) => entry.model.text)).size > 1);
 const fullName = (page, entry) => entry.method.text + (hasSeveralModels(page) ? ` (${entry.model.text})` : "");
 

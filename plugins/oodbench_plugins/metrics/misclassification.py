@@ -66,3 +66,8 @@ class MisclassificationFPR95(MisclassificationAUROC):
 
     def compute(self, data: Scored) -> float:
         return metrics.fpr95_out(*correct_and_wrong(data))
+
+    def degrees_of_freedom(self, data: Scored) -> float:
+        """Those of the errors' 95% quantile, as for the standard FPR95."""
+        _, wrong = correct_and_wrong(data)
+        return float(np.sqrt(np.pi * 0.05 * 0.95 * len(wrong)))
