@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import oodbench
 from oodbench import Results, UserError, compare, render
@@ -109,6 +110,22 @@ def test_a_set_that_one_seed_lacks_is_named_and_left_out_for_all(by_file, tmp_pa
         oodbench.run(by_file)
     results = oodbench.run(by_file, skip_missing=True)
     assert (results.partial, [row["ood"] for row in results.rows]) == (["ood.far.dark is missing"], ["noise"] * 2)
+
+
+def test_a_broken_file_of_a_later_fold_makes_the_run_partial(tmp_path):
+    for folder, bright in {"test-0": 200, "test-1": 180, "dark": 0}.items():
+        (tmp_path / folder).mkdir()
+        for number in range(4):
+            Image.new("L", (8, 8), bright + number).save(tmp_path / folder / f"{number}.png")
+    (tmp_path / "test-1" / "cut.png").write_bytes((tmp_path / "dark" / "0.png").read_bytes()[:45])
+    spec = world.images(tmp_path) | {"seeds": [0, 1]}
+    spec["id"] = {"test": {"dataset": "folder", "path": tmp_path / "test-{seed}"}}
+    spec["ood"] = {"far": {"dark": {"dataset": "folder", "path": tmp_path / "dark"}}}
+    with pytest.raises(UserError, match=r"cut\.png"):
+        world.run(spec)
+    results = world.run(spec, skip_broken=True)
+    assert results.partial == ["seed 1: id.test is without 1 broken file(s)"]
+    assert "--skip-broken" in results.provenance["command"]
 
 
 def test_samples_that_folds_share_do_not_narrow_the_interval(by_file, tmp_path):
