@@ -26,7 +26,7 @@ from oodbench.errors import DataError
 # These only shuffle, repeat or share out the samples. Any other sampler says which samples are meant.
 SHUFFLERS = (torch_data.RandomSampler, torch_data.WeightedRandomSampler, torch_data.DistributedSampler)
 TRIED_TWICE, READ_AT_ONCE = 8, 64
-Column = Tensor | np.ndarray | list | tuple  # a part of a collated batch that has a row for each sample
+COLUMNS = Tensor, np.ndarray, list, tuple  # parts of a collated batch that have a row for each sample
 
 
 class Loaded(Dataset):
@@ -110,7 +110,7 @@ class Items(torch_data.Dataset[Item]):
 
     def parts(self, raw: Any) -> dict[Any, Any]:
         if self.collate:
-            return {key: part[0] for key, part in parts_of(self.collate([raw])).items() if isinstance(part, Column)}
+            return {key: part[0] for key, part in parts_of(self.collate([raw])).items() if isinstance(part, COLUMNS)}
         # A tokenizer gives lists of numbers.
         numbers = {k: p for k, p in parts_of(raw).items() if type(p) is list and p and isinstance(p[0], int | float)}
         return parts_of(raw) | {key: torch.tensor(part) for key, part in numbers.items()}

@@ -76,7 +76,9 @@ def test_it_gives_the_scores_of_a_plain_forward_pass_and_exports(build, tmp_path
     spec["id"]["calibration"] = {"dataset": "folder", "path": str(tmp_path / "val")}
     oodbench.export(spec, "mls", tmp_path / "gate.ood", plugins=plugins)
     detector = oodbench.Detector.load(tmp_path / "gate.ood", plugins=plugins)
-    assert detector.score(noise) == pytest.approx(plain_scores(network, noise), abs=1e-4)
+    assert [verdict.score for verdict in detector.detect(*noise)] == pytest.approx(
+        plain_scores(network, noise), abs=1e-4
+    )
 
 
 @pytest.mark.parametrize(
