@@ -31,6 +31,11 @@ def oodbench_metrics() -> dict[str, str]:
 
 
 @hookimpl
+def oodbench_networks() -> dict[str, str]:
+    return _lazy(models.__name__, models.NETWORKS)
+
+
+@hookimpl
 def oodbench_readers() -> dict[str, str]:
     readers = {"directories": "folder", "pixels": "arrays", "outputs": "features"}
     return _lazy(datasets.__name__, {content: datasets.CLASSES[name] for content, name in readers.items()})

@@ -20,3 +20,6 @@ CLASSES = {
     # For bags
     "attention-mil": "mil:AttentionMIL",
 }
+
+# For `model: module`
+NETWORKS = {"densenet-bc": "networks:DenseNetBC", "exposure-convnet": "networks:ExposureConvNet"}
