@@ -33,6 +33,7 @@ class ModuleModel(Model):
     name: Architecture  # its class, or a function that returns it
     args: dict[str, Any] | None = None
     checkpoint: Path | None = None
+    checkpoint_key: str | None = None  # which of several networks in the file
     preprocess: Preprocess | None = None  # for images; by default their own size, on a scale of 0 to 1
     head: str | None = None  # the name of its last layer
     output: str | int | None = None  # `features` if it is no classifier, or the place of the logits in what it returns
@@ -83,7 +84,9 @@ class ModuleModel(Model):
                     "there is no `checkpoint`, so any weights that the class does not load are random.", stacklevel=1
                 )
         if self.checkpoint:
-            load_weights(network := bare(network), read_checkpoint(self.checkpoint), self.checkpoint)
+            load_weights(
+                network := bare(network), read_checkpoint(self.checkpoint, self.checkpoint_key), self.checkpoint
+            )
         return network.cpu().float().eval()
 
     def _recipe(self, network: nn.Module, example: Image.Image) -> Recipe:

@@ -21,6 +21,7 @@ class SlideModel(Model):
     """Your own trained slide classifier: derive a plugin from this class and write its `module`."""
 
     checkpoint: Path
+    checkpoint_key: str | None = None  # which of several networks in the file
 
     watches_files = True
 
@@ -35,7 +36,7 @@ class SlideModel(Model):
     def build(self, task: Task) -> Stage:
         width = task.feature_width("Give it data sets that hold the patch features of slides.")
         module = self.module(width)
-        load_weights(module, read_checkpoint(self.checkpoint), self.checkpoint)
+        load_weights(module, read_checkpoint(self.checkpoint, self.checkpoint_key), self.checkpoint)
         return SlideBySlide(module.eval(), self.apply, width)
 
 

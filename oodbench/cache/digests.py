@@ -18,7 +18,7 @@ from oodbench.errors import DataError, MissingError
 Digests = NDArray[np.uint64]
 
 
-def _remembered(key: str, compute: Callable[[], Iterable[int]]) -> Digests:
+def remembered(key: str, compute: Callable[[], Iterable[int]]) -> Digests:
     cache = store.current.get()
     if cache and (stored := cache.read("digests", key)):
         return np.frombuffer(stored, "<u8").astype(np.uint64)
@@ -58,7 +58,7 @@ def digest_files(paths: Sequence[StrPath]) -> Digests:
     for positions in folders.values():
         members = [names[position] for position in positions]
         key = fingerprint(members, [stamps[position] for position in positions])
-        digests[positions] = _remembered(key, lambda: map(_digest_file, members))  # noqa: B023
+        digests[positions] = remembered(key, lambda: map(_digest_file, members))  # noqa: B023
     return digests
 
 
@@ -86,7 +86,7 @@ def digest_rows(array: Any, origin: Sequence[StrPath] = (), name: str = "") -> D
     # A file that changed since it was opened is no longer what the array holds.
     if not files or stamps != [recorded().get(file) for file in files]:
         return np.fromiter(compute(), np.uint64)
-    return _remembered(fingerprint(files, stamps, name, tuple(array.shape)), compute)
+    return remembered(fingerprint(files, stamps, name, tuple(array.shape)), compute)
 
 
 def mix(digests: Digests, salt: Any) -> Digests:

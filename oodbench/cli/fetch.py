@@ -14,7 +14,7 @@ from oodbench.cli import options
 @options.overrides
 @options.plugins
 def command(spec: str, data_root: Path | None, overrides: tuple[str, ...], plugins: tuple[str, ...]) -> None:
-    """Download a spec's public data sets, and say how to get the others."""
+    """Download a spec's public data sets and checkpoints, and say how to get the others."""
     from oodbench.engine.fetch import fetch_spec
     from oodbench.spec.spec import load_spec
 

@@ -103,7 +103,7 @@ def lack(name: str) -> str:
     reasons = {
         "instances": "needs bags",
         "sizes": "needs bags",
-        "inputs": "needs the network's inputs, and the data holds only its outputs",
+        "inputs": "needs the network's inputs, and the data holds only its outputs or text",
         "train": "needs id.train",
         "val": "needs id.val",
         "head": "needs a linear head, which the model lacks",

@@ -140,6 +140,10 @@ class Postprocessor(Parameters):
         """The probes whose outputs `fit` and `score` read."""
         return ()
 
+    def grid_for(self, data: Reference) -> Mapping[str, Sequence[Any]]:
+        """Override to suit the grid to the size of the ID data."""
+        return self.grid
+
     def fit(self, data: Reference) -> None:
         """Learn from ID data. Raise Skip if the parameters are impossible for it.
 

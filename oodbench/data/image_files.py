@@ -15,7 +15,7 @@ from PIL import Image
 
 from oodbench import progress
 from oodbench.cache.dependencies import recorded, watch
-from oodbench.cache.digests import Digests, _remembered, digest_files, mix
+from oodbench.cache.digests import Digests, digest_files, mix, remembered
 from oodbench.cache.files import StrPath, checksum, fingerprint, stamp
 from oodbench.cache.keys import key_of
 from oodbench.data.depth import Range, Scale, usual_range
@@ -153,7 +153,7 @@ class ImageFiles(Source):
         code = key_of(decode, survey), compute.__name__
         runs = np.split(rows, np.flatnonzero(self._checksums[rows] % REMEMBERED_TOGETHER == 0))
         keys = (fingerprint(code, xxhash.xxh3_128_hexdigest(self._checksums[run].tobytes())) for run in runs)
-        return np.concatenate([_remembered(key, partial(compute, run)) for key, run in zip(keys, runs, strict=True)])
+        return np.concatenate([remembered(key, partial(compute, run)) for key, run in zip(keys, runs, strict=True)])
 
 
 class Files(ImageFiles):
@@ -204,6 +204,6 @@ class Encoded(ImageFiles):
         stamps = list(map(stamp, self.origin))
         if not (stamps and len(rows)) or stamps != list(map(recorded().get, self.origin)):
             return np.fromiter(compute(), np.uint64)
-        return _remembered(
+        return remembered(
             fingerprint(self.origin, stamps, self.column_name, xxhash.xxh3_128_hexdigest(rows.tobytes())), compute
         )

@@ -28,14 +28,17 @@ class Context:
         self.request, self.spec, self.cache, self.began = request, spec, cache, time.perf_counter()
         self.plans = make_plans(spec, request.limit)
         self.plan = self.plans[spec.seeds[0]]
-        for plan in distinct(self.plans)[1:]:
-            plan.settle_broken(request.skip_broken)
-        self.hardware = Hardware.choose(request.device, request.precision, request.batch_size, request.loaders)
+        with self.plan.noting_warnings("hardware"):
+            self.hardware = Hardware.choose(request.device, request.precision, request.batch_size, request.loaders)
         self.extractor = Extractor(cache, self.hardware)
         self.seconds = {"train": 0.0}
         self._models: dict[str, BuiltModel] = {}  # by key, so that equal bases are one
         self._outputs: dict[tuple[str, int], ModelOutputs] = {}
         self._ready: set[BuiltModel] = set()
+
+    def settle_broken(self, skip_broken: bool, known: bool = False) -> None:
+        for plan in distinct(self.plans):
+            plan.settle_broken(skip_broken, known)
 
     def build(self, spec: ModelSpec, seed: int) -> ModelOutputs:
         """A model on the CPU, neither trained nor run."""

@@ -1,4 +1,4 @@
-"""Downloading a spec's public data sets. A file gets its place under the data root only once it is whole."""
+"""Downloading a spec's public data sets and files. A file gets its place under the data root only once it is whole."""
 
 import hashlib
 import shutil
@@ -34,6 +34,11 @@ def fetch_spec(spec: Spec) -> None:
                 _complete(dataset, spec.data_root, failures)
         except UserError as error:
             problems.append(str(error))
+    for download in spec.downloads:
+        try:
+            fetch(download, spec.data_root)
+        except DataError as error:
+            problems.append(str(error))
     if problems:
         raise DataError("\n- ".join(["Some data could not be fetched:", *dict.fromkeys(problems)]))
 
@@ -44,7 +49,7 @@ def _sources(spec: Spec) -> list[Dataset]:
     def within(value: object) -> list[Dataset]:
         return [item for item in nested(value) if isinstance(item, Dataset)]
 
-    datasets = within([entry.dataset for entry in spec.sets.values()])
+    datasets = within([entry.dataset for sets in (spec.sets, *spec.folds.values()) for entry in sets.values()])
     return list({repr(each): each for each in datasets if each.downloads() or not within(each.params)}.values())
 
 

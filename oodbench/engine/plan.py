@@ -8,7 +8,6 @@ from pathlib import Path
 
 from oodbench import progress
 from oodbench.cache.dependencies import watch
-from oodbench.cache.files import fingerprint
 from oodbench.cache.libraries import is_library_file
 from oodbench.contract.parameters import Parameters, nested
 from oodbench.contract.plugins import Model
@@ -53,10 +52,6 @@ class Plan:
     def runnable(self) -> bool:
         has_model = any(f"models.{model.name}" not in self.missing for model in self.spec.models)
         return has_model and "id.test" in self.sets and any(self.spec.sets[key].role == "ood" for key in self.sets)
-
-    @property
-    def fingerprint(self) -> str:
-        return fingerprint({key: samples.fingerprint for key, samples in self.sets.items()})
 
     def warn(self, *warnings: str) -> None:
         self.warnings += [warning for warning in dict.fromkeys(warnings) if warning not in self.warnings]
@@ -106,10 +101,12 @@ def make_plan(spec: Spec, limit: int | None = None) -> Plan:
             except MissingError as error:
                 plan.missing[key] = error
             advance(1)
+    offered = {spec.data_root / download.provides for download in spec.downloads}
     for model in spec.models:
         for plugin in (value for value in nested(dict(model.by_seed)) if isinstance(value, Parameters)):
             for path in (path for path in plugin.paths() if not path.exists()):
-                absent = MissingError("A file of the model", path, getattr(plugin, "remedy", Model.remedy))
+                remedy = "`oodbench fetch` brings it." if path in offered else getattr(plugin, "remedy", Model.remedy)
+                absent = MissingError("A file of the model", path, remedy)
                 plan.missing.setdefault(f"models.{model.name}", absent)
     _refuse_mixed(plan.sets, spec)
     plan.warnings += [*spec.registry.complaints(), *drop_shared(spec, plan.sets), *find_overlaps(spec, plan.sets)]

@@ -55,12 +55,12 @@ class Request:
             from oodbench.engine.context import Context
 
             with Cache(self.cache_dir).opened() as cache, (context := Context(self, spec, cache)).hardware.seeded(0):
-                context.plan.settle_broken(self.skip_broken)
+                context.settle_broken(self.skip_broken)
                 try:
                     yield context
                 except UserError as error:
                     # Images are decoded late. The first broken one is the cue to look for the rest.
                     if isinstance(error, BrokenImage) or isinstance(error.__cause__, BrokenImage):
                         say(f"{error} Looking for others.")
-                        context.plan.settle_broken(False, known=True)
+                        context.settle_broken(False, known=True)
                     raise

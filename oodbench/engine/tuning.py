@@ -51,9 +51,9 @@ def fit(outputs: ModelOutputs, method: Postprocessor, seed: int, **changes: Any)
 
 
 def grid(outputs: ModelOutputs, spec: MethodSpec, seed: int) -> list[dict[str, Any]]:
-    """The points to search. A method with `grid_for` suits its own grid to the ID data."""
+    """The points to search."""
     method = copy.copy(spec.loaded())
-    if outputs.plan.tunable and hasattr(method, "grid_for"):
+    if outputs.plan.tunable and type(method).grid_for is not Postprocessor.grid_for:
         vars(method)["grid"] = method.grid_for(_reference(outputs, method, seed))
     return replace(spec, method=method).points(outputs.plan.tunable)
 

@@ -176,7 +176,7 @@ class Stored(Column):
                 self.extractor.failures[self.pass_, self.samples] = error
                 raise
         self.pass_.batch_size //= 2
-        progress.say(f"warning: out of memory; going on with batches of {self.pass_.batch_size}.")
+        progress.say(f"Out of memory; going on with batches of {self.pass_.batch_size}.")
         self.extract(rows, verify)
 
     def _compute(self, rows: Rows) -> None:

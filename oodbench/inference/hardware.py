@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import random
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,7 +12,6 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from oodbench import progress
 from oodbench.adapters.fusion import IMAGE_VALUES
 from oodbench.errors import UserError, suggest
 
@@ -49,7 +49,7 @@ class Hardware:
             reason = str(error).strip().partition("\n")[0][:150]
             raise UserError(f"The device '{device}' cannot be used ({reason}). Try --device cpu.") from error
         if chosen.type == "cpu" and precision == "bf16" and not cpu_has_bfloat16():
-            progress.say("warning: this CPU has no bfloat16 instructions, so bf16 will be far slower than fp32.")
+            warnings.warn("this CPU has no bfloat16 instructions, so bf16 is far slower than fp32.", stacklevel=1)
         if loaders is None:
             threads = min(cores(), int(os.environ.get("OMP_NUM_THREADS") or cores()))
             # On a CPU the network wants the cores more than decoding does.

@@ -103,6 +103,9 @@ class Board:
             if results.partial:
                 refusals.append(f"Refused {name}: the run is partial ({'; '.join(results.partial)}).")
                 continue
+            if "merged" in results.provenance:
+                refusals.append(f"Refused {name}: it is merged from several runs. Add those runs themselves.")
+                continue
             if results.leaks:
                 refusals.append(f"Refused {name}: test data has leaked ({'; '.join(map(str, results.leaks))}).")
                 continue

@@ -14,11 +14,12 @@ from pydantic import Field
 
 from oodbench.cache.files import StrPath
 from oodbench.contract.parameters import Parameters, nested
-from oodbench.contract.plugins import Dataset, Model, Postprocessor
+from oodbench.contract.plugins import Dataset, Download, Model, Postprocessor
 from oodbench.errors import BrokenPlugin, SpecError, suggest
 from oodbench.results.results import PublishedFigure, Role
 from oodbench.spec.catalogue import data_root_at, find_spec_file
 from oodbench.spec.document import Document, Place
+from oodbench.spec.downloads import Address, read_downloads
 from oodbench.spec.metrics import MetricSpec, read_metrics
 from oodbench.spec.overrides import override
 from oodbench.spec.published import FigureReader, Published
@@ -31,7 +32,7 @@ MAX_SEEDS = 1_000
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
 Seeds = Seed | Annotated[list[Seed], Field(min_length=1, max_length=MAX_SEEDS)]
 # The keys of a spec that hold no data set.
-NOT_DATA = ("name", "description", "models", "postprocessors", "metrics", "published", "seeds")
+NOT_DATA = ("name", "description", "models", "postprocessors", "metrics", "published", "downloads", "seeds")
 
 
 class IdSets(Parameters):
@@ -55,6 +56,7 @@ class SpecFile(Parameters):
     postprocessors: Any = None
     metrics: Any = None
     published: Published | None = None
+    downloads: dict[str, Address] | None = None
     seeds: Seeds = 0
 
 
@@ -121,6 +123,7 @@ class Spec:
     exporting: bool = False  # only `id.calibration` and `id.test` are scored then
     metrics: Mapping[str, MetricSpec] = field(default_factory=dict)
     published: Sequence[PublishedFigure] = ()
+    downloads: Sequence[Download] = ()
     # The sets under each seed, if they follow it and there are several. `sets` is then the first seed's.
     folds: Mapping[int, Mapping[str, SetSpec]] = field(default_factory=dict)
 
@@ -171,7 +174,8 @@ def load_spec(
     published = _published(reader, file, models, metrics)
     models = _restrict(reader, models, only) if only else models
     spec = Spec(file.name or stem, sets, models, seeds, reader.data_root, folder, raw, registry, called)
-    return replace(spec, metrics=metrics, published=published, folds=folds)
+    downloads = read_downloads(document, file.downloads or {})
+    return replace(spec, metrics=metrics, published=published, downloads=downloads, folds=folds)
 
 
 def _file(reader: SpecReader, raw: dict[str, Any]) -> tuple[SpecFile, dict[str, SetSpec]]:

@@ -144,7 +144,7 @@ def test_fit_and_tuning_never_open_a_test_set(tmp_path, monkeypatch):
     opened, on = set(), ModelOutputs.on
     monkeypatch.setattr(ModelOutputs, "on", lambda outputs, key, *args: opened.add(key) or on(outputs, key, *args))
     monkeypatch.setattr("oodbench.engine.plan.Plan.scored", [])
-    monkeypatch.setattr("oodbench.engine.pipeline.id_accuracy", lambda outputs: (None, []))
+    monkeypatch.setattr("oodbench.engine.pipeline.id_accuracy", lambda *_: (None, []))
     [entry] = world.run(world.tuned(world.features(tmp_path)) | {"postprocessors": ["toy-column"]}).entries
     assert entry.params["index"] == 1
     assert opened == {"id.train", "id.val", "tuning"}

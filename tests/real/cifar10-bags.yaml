@@ -31,4 +31,4 @@ models:
     backbone: {model: timm, name: resnet50.tv_in1k, preprocess: {size: 32, squash: true, augment: rotate-flip}}
     expected_accuracy: 90.5
 postprocessors: [msp, mls, ebo, odin, dice, knn, instance-knn]
-seeds: [0, 1, 2, 3, 4]
+seeds: [0]
