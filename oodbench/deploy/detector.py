@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import threading
+import warnings
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +20,7 @@ from oodbench.data.samples import Samples
 from oodbench.deploy import archive, conformal
 from oodbench.deploy.codec import Codec
 from oodbench.deploy.inputs import Reader, Unreadable
-from oodbench.deploy.integrity import InputFormat, Signature
+from oodbench.deploy.integrity import InputFormat, Signature, with_calibrated_weights
 from oodbench.deploy.network import outputs_of, restored
 from oodbench.deploy.verdicts import Verdict
 from oodbench.engine.scoring import predictions, score
@@ -57,7 +59,9 @@ class Detector:
             hardware, seed = Hardware.choose(device, about["precision"], batch_size), about["seed"]
         if absent := [value for value in nested(model) if isinstance(value, Path) and not value.exists()]:
             raise MissingError("A file of the detector's model", absent[0], "Put it there, or beside the detector.")
-        self._model = restored(model, trained, form.task(), seed, hardware)
+        build = partial(restored, model, trained, form.task(), seed, hardware)
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # the export has said these
+            self._model = with_calibrated_weights(model, build, signature.weights)
         self._refuse_changes(signature, form.made_up_samples())
 
     @classmethod

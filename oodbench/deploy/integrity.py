@@ -6,6 +6,8 @@ It rests on values alone, never on names, source code or versions, so that a fil
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import cycle, islice
 from typing import Any
@@ -15,9 +17,11 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from oodbench.adapters.checkpoints import USUAL_KEYS
 from oodbench.cache.digests import mix
 from oodbench.contract.network import LogitForm, Task
-from oodbench.contract.plugins import Postprocessor
+from oodbench.contract.parameters import nested
+from oodbench.contract.plugins import Model, Postprocessor
 from oodbench.data.depth import Scale
 from oodbench.data.samples import Samples
 from oodbench.deploy.network import outputs_of
@@ -97,8 +101,7 @@ class Signature:
         except (BadScores, UserError):
             scores = None
         inputs = model.inputs(samples.instances).batch([0]).inputs[0].cpu() if model.example else None
-        frozen = (stage for part in model.lineage if not part.trains for stage in part.own)
-        return cls(digest_weights(frozen), inputs, scores)
+        return cls(frozen_weights(model), inputs, scores)
 
     def same_inputs(self, other: Signature) -> bool:
         if self.inputs is None or other.inputs is None:
@@ -115,3 +118,21 @@ class Signature:
         scale = calibration.std() + np.abs(ours - np.median(calibration))
         # By majority, since rounding can tip a sample over a step in a method, such as the sign of a gradient.
         return bool(np.mean(np.abs(ours - theirs) <= SCORE_TOLERANCE[precision] * scale) > 0.5)
+
+
+def frozen_weights(model: BuiltModel) -> str:
+    return digest_weights(stage for part in model.lineage if not part.trains for stage in part.own)
+
+
+def with_calibrated_weights(plugin: Model, build: Callable[[], BuiltModel], weights: str) -> BuiltModel:
+    """A checkpoint may hold several networks. A detector keeps its own, whichever a run would now prefer."""
+    if frozen_weights(first := build()) == weights:
+        return first
+    unset = [part for part in nested(plugin) if isinstance(part, Model) and getattr(part, "checkpoint_key", "") is None]
+    for key in USUAL_KEYS if unset else ():
+        for part in unset:
+            vars(part)["checkpoint_key"] = key
+        with suppress(UserError):
+            if frozen_weights(other := build()) == weights:
+                return other
+    return first

@@ -199,3 +199,28 @@ def test_the_command_brings_what_it_can_and_says_how_to_get_the_rest(
     draw(root, "Places/images/c.jpg", "species/fish/salmo/1.jpg")
     assert cli("fetch", spec, "--data-root", root).exit_code == 0
     assert server.requests == ["/Places.tar.gz", "/SUN.tar.gz"]
+
+
+def spec_with(downloads):
+    sets = {
+        "id": {"test": {"dataset": "noise", "count": 2}},
+        "ood": {"far": {"other": {"dataset": "noise", "seed": 1}}},
+    }
+    model = {"model": "module", "name": "densenet-bc", "checkpoint": "{data_root}/checkpoints/net.pt"}
+    return sets | {"models": {"net": model}, "postprocessors": ["msp"], "downloads": downloads}
+
+
+def test_a_specs_own_files_are_fetched_and_a_run_without_them_says_how(server, root, cli, write_spec):
+    address = {"url": server.offer(b"weights"), "md5": hashlib.md5(b"weights").hexdigest()}
+    spec = write_spec(spec_with({"checkpoints/net.pt": address}))
+    assert "`oodbench fetch` brings it" in cli("run", spec, "--data-root", root).stderr
+    assert cli("fetch", spec, "--data-root", root).exit_code == 0
+    assert (root / "checkpoints/net.pt").read_bytes() == b"weights"
+
+
+@pytest.mark.parametrize("place", ["../net.pt", "a/../../net.pt", "{root}/net.pt", "C:net.pt", "..\\net.pt", "."])
+def test_a_spec_downloads_only_into_the_data_root(server, root, cli, write_spec, place):
+    address = {"url": server.offer(b"weights"), "md5": hashlib.md5(b"weights").hexdigest()}
+    done = cli("fetch", write_spec(spec_with({place.format(root=root.parent): address})), "--data-root", root)
+    assert (done.exit_code, server.requests) == (2, [])
+    assert "within the data root" in done.stderr

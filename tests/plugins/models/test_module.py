@@ -75,6 +75,10 @@ def test_it_gives_the_scores_of_a_plain_forward_pass_and_exports(build, tmp_path
 
     spec["id"]["calibration"] = {"dataset": "folder", "path": str(tmp_path / "val")}
     oodbench.export(spec, "mls", tmp_path / "gate.ood", plugins=plugins)
+    # A run would now prefer the averaged weights, and the detector must keep those that it was calibrated on.
+    weights = network.state_dict()
+    averaged = {name: 2 * values for name, values in weights.items()}
+    torch.save({"state_dict": weights, "state_dict_ema": averaged}, tmp_path / "best.pt")
     detector = oodbench.Detector.load(tmp_path / "gate.ood", plugins=plugins)
     assert [verdict.score for verdict in detector.detect(*noise)] == pytest.approx(
         plain_scores(network, noise), abs=1e-4
