@@ -35,4 +35,4 @@ models:
       - epow
       - c-pepr
       - c-pepr-10: {use: c-pepr, members: 10}
-seeds: [0, 1, 2]
+seeds: [0]
