@@ -22,7 +22,7 @@ TUNED, ADAPTED = "tuned", "adapted"  # stand for values that were not given, but
 class Point:
     run: Results
     model: str
-    method: str  # the plugin's name, which `knn-5` and `knn-50` share
+    method: str  # the plugin's name, which entries under other names may share
     settings: dict[str, Any]  # by their keys in the spec
     given: str  # the method's entry in the spec
     mean: Mean

@@ -28,4 +28,4 @@ models:
     backbone: {model: timm, name: resnet50.tv_in1k, preprocess: {size: 100, squash: true}}
     epochs: 2
     augment: false
-postprocessors: [msp, ebo, dice, knn, instance-knn]
+postprocessors: [msp, ebo, dice, {knn: {k: 50}}, instance-knn]
