@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import subprocess
 
 import pytest
@@ -41,7 +42,7 @@ def test_a_killed_job_costs_only_its_own_shard(tmp_path, monkeypatch, work, caps
     def doomed(executor, *arguments):
         jobs = submit(executor, *arguments)
         for job in jobs[1:]:
-            job.cancel()
+            os.kill(int(job.job_id), signal.SIGKILL)  # `cancel` interrupts, which a background process ignores
         return jobs
 
     monkeypatch.setattr(submitit.AutoExecutor, "map_array", doomed)

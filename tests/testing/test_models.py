@@ -59,6 +59,7 @@ PARAMETERS = {
     "linear-head": lambda: array_parameters("weight"),
     "cosine-head": lambda: array_parameters("embeddings"),
     "identity": dict,
+    "module": lambda: {"name": "densenet-bc", "args": {"depth": 10, "classes": 4}},
     "small-cnn": lambda: {"epochs": 1},
     "flat-head": lambda: QUICK,
     "grouped-head": lambda: QUICK | GROUPS,

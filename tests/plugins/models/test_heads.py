@@ -84,4 +84,4 @@ def test_heads_learn_from_features_and_other_methods_skip_them(tmp_path, model, 
 
 def test_unlabelled_training_samples_are_refused(tmp_path):
     with pytest.raises(UserError, match=r"40 of the 160 samples of id\.train have no label"):
-        oodbench.run(spec_of(tmp_path, labels=(0, 1, 2, -1), model="flat-head"))
+        oodbench.run(spec_of(tmp_path, labels=("0", "1", "2", ""), model="flat-head"))
