@@ -8,7 +8,7 @@ from .adapters.classifier import Classifier as Classifier, Encoder as Encoder, N
 from .adapters.fusion import fused as fused
 from .adapters.heads import tap as tap
 from .adapters.images import ImageStage as ImageStage, Preprocess as Preprocess, Recipe as Recipe
-from .adapters.module import ModuleModel as ModuleModel
+from .adapters.module import HeadStage as HeadStage, ModuleModel as ModuleModel
 from .adapters.slides import SlideModel as SlideModel
 from .api.evaluating import evaluate as evaluate
 from .api.exporting import export as export

@@ -167,7 +167,9 @@ class HeadStage(Stage):
         self.shapes = {"logits": (len(weight),)}
 
     def forward(self, batch: Batch) -> dict[str, Tensor]:
-        return {"logits": batch.logits if self.keeps_logits else self.head()(batch.features)}
+        if self.keeps_logits:
+            return {"logits": batch.logits}
+        return {"logits": nn.functional.linear(batch.features, self.weight, self.bias)}
 
     def head(self) -> Head:
         return Head(self.weight.detach(), self.bias.detach())

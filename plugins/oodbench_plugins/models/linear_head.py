@@ -3,9 +3,8 @@
 from pathlib import Path
 
 import torch
-from torch import Tensor, nn
 
-from oodbench import Batch, DataError, Head, Model, Stage, Task
+from oodbench import DataError, HeadStage, Model, Stage, Task
 from oodbench_plugins.models.features import ArrayFile
 
 
@@ -28,21 +27,4 @@ class LinearHead(Model):
                     f"{self.path}: 'weight' has {len(weight)} classes, but {name} has the shape {shape}. "
                     "Take them from the same network."
                 )
-        return Linear(weight, bias, keeps_logits="logits" in task.shapes)
-
-
-class Linear(Stage):
-    """Logits that came with the data are kept, and the head is then checked against them."""
-
-    def __init__(self, weight: Tensor, bias: Tensor, keeps_logits: bool) -> None:
-        super().__init__()
-        self.weight, self.bias, self.keeps_logits = nn.Parameter(weight), nn.Parameter(bias), keeps_logits
-        self.shapes = {"logits": (len(weight),)}
-
-    def forward(self, batch: Batch) -> dict[str, Tensor]:
-        if self.keeps_logits:
-            return {"logits": batch.logits}
-        return {"logits": nn.functional.linear(batch.features, self.weight, self.bias)}
-
-    def head(self) -> Head:
-        return Head(self.weight.detach(), self.bias.detach())
+        return HeadStage(weight, bias, keeps_logits="logits" in task.shapes)
